@@ -7,6 +7,10 @@ class GraphQAError(Exception):
     """Bad input. The message names the file, the place in it, the cause and what to do."""
 
 
+class TooLarge(GraphQAError):
+    """An example whose graph would be past a limit. `--skip-invalid` leaves it out."""
+
+
 def first_problem(error: ValidationError) -> str:
     """The first thing pydantic objects to, as one line that names the field and its value."""
     problem = error.errors()[0]

@@ -40,13 +40,17 @@ class Example(BaseModel):
         relation, subject: The two parts of a query such as WikiHop's `country kepahiang`.
         format: The format it was read from, which decides how it is scored.
         question_type: The data set's own name for this kind of question, such as `bridge`.
+        entities: The entities of a knowledge graph that the question is about, if they are known.
+        sentence_starts: For each document, where each sentence begins in its `text`, if the data
+            set numbers its sentences.
+        supporting_facts: The document and the sentence of each fact behind the gold answer.
     """
 
     model_config = ConfigDict(frozen=True)
 
     id: str
     question: str
-    documents: tuple[Document, ...]
+    documents: tuple[Document, ...] = ()
     candidates: tuple[str, ...] = ()
     answers: tuple[str, ...] = ()
     supporting: tuple[int, ...] = ()
@@ -54,6 +58,9 @@ class Example(BaseModel):
     subject: str = ""
     format: str = "plain"
     question_type: str = ""
+    entities: tuple[str, ...] = ()
+    sentence_starts: tuple[tuple[int, ...], ...] = ()
+    supporting_facts: tuple[tuple[int, int], ...] = ()
 
     @property
     def choices(self) -> list[str]:
@@ -68,7 +75,8 @@ class Example(BaseModel):
 
     def without_gold(self) -> Self:
         """The example as a graph or a prompt may see it."""
-        return self.model_copy(update={"answers": (), "supporting": (), "question_type": ""})
+        gold = {"answers": (), "supporting": (), "supporting_facts": (), "question_type": ""}
+        return self.model_copy(update=gold)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -99,12 +107,20 @@ class Prediction:
 
     Attributes:
         evidence: Positions of the documents that were read, from a model that selects them.
+        sentences: The document and the sentence of each fact that the answer rests on.
+        confidence: The probability that the answer is right, from a model that estimates it.
+        answers: The whole set, best first, from a model whose answers are entities.
+        triples: The head, relation and tail of each fact that leads to those.
     """
 
     id: str
     answer: str
     scores: dict[str, float] | None = None
     evidence: tuple[int, ...] | None = None
+    sentences: tuple[tuple[int, int], ...] | None = None
+    confidence: float | None = None
+    answers: tuple[str, ...] | None = None
+    triples: tuple[tuple[str, str, str], ...] | None = None
 
     @classmethod
     def from_choices(cls, example: Example, probabilities: Sequence[float]) -> Self:

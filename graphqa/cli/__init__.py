@@ -2,12 +2,13 @@
 
 import logging
 import os
+import sys
 from typing import Any
 
 import click
 
-from graphqa._memory import keep_freed_memory
-from graphqa.cli import answers, commonsense, files, models
+from graphqa.cli import answers, building, files, knowledge, predicting, training
+from graphqa.cli.allocator import keep_freed_memory
 from graphqa.errors import GraphQAError
 
 
@@ -39,21 +40,11 @@ def main() -> None:
     logger.handlers = [_ToStandardError()]
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     keep_freed_memory()
+    if hasattr(sys.stdout, "reconfigure"):  # output that is redirected on Windows may be cp1252
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for command in (
-    models.build_graphs,
-    models.fit,
-    models.predict,
-    models.evaluate,
-    models.score,
-    commonsense.index_conceptnet,
-    commonsense.paths,
-    answers.ask,
-    answers.explain,
-    answers.demo,
-    files.download,
-    files.info,
-    files.recipes,
-):
-    main.add_command(command)
+for module in (answers, building, files, knowledge, predicting, training):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            main.add_command(command)

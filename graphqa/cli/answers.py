@@ -19,6 +19,7 @@ from graphqa.cli.options import PATH, say
 @click.option("--run", default="pretrained", metavar="RUN", help="Else the pretrained reader.")
 @options.conceptnet
 @options.settings
+@options.code
 @options.as_json
 def ask(question: str, paths: tuple[Path, ...], as_json: bool, **arguments: Any) -> None:
     """Answer a question from text and Markdown files and folders."""
@@ -40,6 +41,7 @@ def ask(question: str, paths: tuple[Path, ...], as_json: bool, **arguments: Any)
 @options.out("FILE.html")
 @options.settings
 @options.reading
+@options.device
 def explain(run: str, input: Path, id: str, out: Path, **arguments: Any) -> None:
     """Write a page that shows how one example is answered."""
     graphqa.explain_answer(run, input, id, out, **arguments)
@@ -49,10 +51,12 @@ def explain(run: str, input: Path, id: str, out: Path, **arguments: Any) -> None
 @click.command()
 @click.option("--out", type=PATH, metavar="DIR", help="Keep the data, graphs, runs and a page.")
 @options.settings
+@options.code
+@options.device
 @options.as_json
-def demo(out: Path | None, settings: dict[str, str], as_json: bool) -> None:
+def demo(out: Path | None, as_json: bool, **arguments: Any) -> None:
     """Generate a multi-hop set, fit a model, and show an answer."""
-    found = graphqa.demo(out, settings=settings)
+    found = graphqa.demo(out, **arguments)
     if as_json:
         say(json.dumps(found))
         return

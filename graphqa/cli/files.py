@@ -10,7 +10,7 @@ import click
 import graphqa
 from graphqa.cli import options
 from graphqa.cli.options import PATH, say
-from graphqa.datasets.sources import SOURCES
+from graphqa.datasets.downloads import SOURCES
 
 
 @click.command()
@@ -33,6 +33,7 @@ def info(path: Path, as_json: bool) -> None:
 
 @click.command()
 @click.argument("name", required=False)
+@options.code
 @options.as_json
 def recipes(name: str | None, as_json: bool) -> None:
     """List the recipes, or the settings of one as a TOML file to start from."""
@@ -43,7 +44,10 @@ def recipes(name: str | None, as_json: bool) -> None:
         say(*(f"{recipe:<12} {description}" for recipe, description in found.items()))
     else:
         for key, setting in found.items():
-            say(f"# {setting['help']}", f"{key} = {json.dumps(setting['value'])}")
+            say(
+                f"# {setting['help']}",
+                f"{json.dumps(key) if '.' in key else key} = {json.dumps(setting['value'])}",
+            )
 
 
 def _lines(fields: Mapping[str, Any], indent: str = "") -> Iterator[str]:

@@ -3,7 +3,9 @@
 import json
 import os
 import shlex
+import sys
 from collections.abc import Callable, Mapping
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,26 @@ def _parse_settings(ctx: click.Context, option: click.Parameter, pairs: tuple[st
     return dict(pair.split("=", 1) for pair in pairs)
 
 
+def _import_files(ctx: click.Context, option: click.Parameter, paths: tuple[Path, ...]) -> None:
+    for path in paths:
+        spec = spec_from_file_location(f"graphqa_code_{path.stem}", path)
+        if spec is None or spec.loader is None:
+            raise click.BadParameter(f"{path} is no Python file.")
+        sys.modules[spec.name] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+code = click.option(
+    "--code",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE.py",
+    callback=_import_files,
+    expose_value=False,
+    help="Import this file first, for the parts that it registers.",
+)
+device = click.option("--device", metavar="NAME", help="Such as cpu or cuda:1. Else a GPU, if any.")
+encoding = click.option("--encoding", metavar="NAME", help="Such as cp1252, if not Unicode.")
 settings = click.option(
     "--set",
     "settings",
@@ -31,6 +53,10 @@ recipe = click.option("--recipe", metavar="NAME", help="A shipped recipe, or a T
 conceptnet = click.option(
     "--conceptnet", type=PATH, metavar="INDEX", help="What index-conceptnet wrote."
 )
+knowledge = click.option(
+    "--knowledge", type=PATH, metavar="KNOWLEDGE", help="What index-triples wrote."
+)
+corpus = click.option("--corpus", type=PATH, metavar="CORPUS", help="What index-documents wrote.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace --out if it exists.")
 
@@ -42,6 +68,8 @@ def out(metavar: str) -> Callable[[Any], Any]:
 def reading(command: Any) -> Any:
     """The options of `read_examples`."""
     for option in (
+        code,
+        encoding,
         click.option("--skip-invalid", is_flag=True, help="Count invalid examples and go on."),
         click.option("--format", metavar="NAME", help="The format, if the fields do not tell."),
         click.option("--split", metavar="NAME", help="The part of NarrativeQA to read."),

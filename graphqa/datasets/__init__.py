@@ -1,5 +1,5 @@
-"""One reader for each format, all to one `Example`."""
+"""One format for each kind of question file, all read to `Example`; downloads; generated data."""
 
-from graphqa.datasets.reading import read_examples
+from graphqa.datasets.examples import read_examples
 
 __all__ = ["read_examples"]

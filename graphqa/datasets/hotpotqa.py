@@ -4,13 +4,16 @@ from typing import Any, ClassVar
 
 from pydantic import field_validator
 
-from graphqa.datasets.schema import Schema
+from graphqa.datasets.format import Format
 from graphqa.example import Document, Example
+from graphqa.registry import register_format
 
 
-class HotpotQA(Schema):
+@register_format("hotpotqa")
+class HotpotQA(Format):
     telltale_fields: ClassVar[set[str]] = {"context"}
-    name: ClassVar[str] = "hotpotqa"
+    priority = -4
+    metrics = ("exact_match", "f1")
 
     question: str
     context: list[tuple[str, list[str]]]
@@ -39,11 +42,11 @@ class HotpotQA(Schema):
             documents=documents,
             answers=(self.answer,) if self.answer else (),
             supporting=tuple(i for i, document in enumerate(documents) if document.title in titles),
-            format=self.name,
             question_type=self.type,
         )
 
 
+@register_format("2wiki")
 class TwoWiki(HotpotQA):
     telltale_fields: ClassVar[set[str]] = {"context", "evidences"}
-    name: ClassVar[str] = "2wiki"
+    priority = -3

@@ -4,8 +4,9 @@ from typing import ClassVar
 
 from pydantic import BaseModel
 
-from graphqa.datasets.schema import Schema
+from graphqa.datasets.format import Format
 from graphqa.example import Document, Example
+from graphqa.registry import register_format
 
 
 class _Paragraph(BaseModel):
@@ -14,8 +15,11 @@ class _Paragraph(BaseModel):
     is_supporting: bool = False
 
 
-class MuSiQue(Schema):
+@register_format("musique")
+class MuSiQue(Format):
     telltale_fields: ClassVar[set[str]] = {"paragraphs"}
+    priority = -5
+    metrics = ("exact_match", "f1")
 
     question: str
     paragraphs: list[_Paragraph]
@@ -35,6 +39,5 @@ class MuSiQue(Schema):
             ),
             answers=(self.answer, *self.answer_aliases) if self.answer else (),
             supporting=tuple(i for i, p in enumerate(self.paragraphs) if p.is_supporting),
-            format="musique",
             question_type=hops if separator else "",
         )

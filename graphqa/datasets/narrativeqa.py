@@ -9,10 +9,12 @@ from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
-from graphqa.datasets.records import MAX_RECORD_CHARACTERS, Record, open_text
-from graphqa.datasets.schema import Schema
+from graphqa.datasets.format import Format
+from graphqa.datasets.records import MAX_RECORD_CHARACTERS, Record
 from graphqa.errors import GraphQAError
 from graphqa.example import Document, Example
+from graphqa.registry import register_format
+from graphqa.storage.files import csv_rows, open_text
 
 logger = logging.getLogger(__name__)
 
@@ -20,8 +22,11 @@ _SUMMARIES = ("third_party/wikipedia/summaries.csv", "summaries.csv")
 _HEADER = re.compile(r"(^|[,;\t|])\W*document_id\W*([,;\t|]|$)", re.IGNORECASE)
 
 
-class NarrativeQA(Schema):
+@register_format("narrativeqa")
+class NarrativeQA(Format):
     telltale_fields: ClassVar[set[str]] = {"question", "summary"}
+    priority = -6
+    main_metric = "rouge_l"
 
     question: str
     summary: str
@@ -33,26 +38,35 @@ class NarrativeQA(Schema):
             question=self.question,
             documents=(Document(text=self.summary),),
             answers=self.answers,
-            format="narrativeqa",
         )
 
 
-def read_narrativeqa(path: Path, split: str | None) -> Iterator[Record]:
+def is_narrativeqa(path: Path, encoding: str | None) -> bool:
+    """Whether it is a folder with `qaps.csv`, or a table of such questions under any name."""
+    if path.is_dir():
+        return (path / "qaps.csv").is_file()
+    if path.suffix.lower() != ".csv":
+        return False
+    with open_text(path, encoding) as file:
+        return any(map(_HEADER.search, file.read(10_000).splitlines()))
+
+
+def read_narrativeqa(path: Path, split: str | None, encoding: str | None) -> Iterator[Record]:
     """Joins `qaps.csv`, or the folder that holds it, with the summaries."""
     questions = path / "qaps.csv" if path.is_dir() else path
     found = [file for name in _SUMMARIES if (file := questions.parent / name).is_file()]
-    if not questions.is_file() or not found:
+    if not found:
         raise GraphQAError(
-            f"{path} is not NarrativeQA, which has qaps.csv and {_SUMMARIES[0]}. "
-            "Name a JSON or JSON Lines file, or run `graphqa download narrativeqa`."
+            f"{questions} holds NarrativeQA's questions, but {_SUMMARIES[0]} is not beside it. "
+            "Run `graphqa download narrativeqa`."
         )
     summaries = {}
-    for row in _rows(found[0], "summary"):
+    for row in _rows(found[0], "summary", encoding):
         if row.problem:
             raise GraphQAError(f"{found[0]}, {row.place}: {row.problem}.")
         summaries[row.value["document_id"]] = _column(row.value, "summary")
 
-    rows = list(_rows(questions, "question"))
+    rows = list(_rows(questions, "question", encoding))
     sizes = Counter(row.value["set"].lower() for row in rows if not row.problem)
     splits = sorted(sizes)
     split = split.lower() if split else splits[0] if len(splits) == 1 else None
@@ -83,9 +97,8 @@ def _column(row: dict[str, str], name: str) -> str:
     return row.get(f"{name}_tokenized") or row.get(name, "")
 
 
-def _rows(path: Path, text_column: str) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
-    with open_text(path) as file:
+def _rows(path: Path, text_column: str, encoding: str | None) -> Iterator[Record]:
+    with open_text(path, encoding) as file:
         lines = iter(lambda: file.readline(MAX_RECORD_CHARACTERS), "")
         above, header = next(((n, s) for n, s in enumerate(lines) if _HEADER.search(s)), (0, ""))
         reader = csv.reader(
@@ -98,7 +111,7 @@ def _rows(path: Path, text_column: str) -> Iterator[Record]:
                     f"{path} has no header row with document_id, set and {text_column}: it is "
                     "empty, an HTML page or another file. Run `graphqa download narrativeqa`."
                 )
-            for cells in reader:
+            for cells in csv_rows(reader, MAX_RECORD_CHARACTERS):
                 place = f"line {above + reader.line_num}"
                 cells = [cell.strip() for cell in cells]
                 if not any(cells):

@@ -4,12 +4,15 @@ from typing import Any, ClassVar
 
 from pydantic import AliasChoices, Field, field_validator
 
-from graphqa.datasets.schema import Schema, lower_keys
+from graphqa.datasets.format import Format, lower_keys
 from graphqa.example import Document, Example
+from graphqa.registry import register_format
 
 
-class Plain(Schema):
+@register_format("plain")
+class Plain(Format):
     telltale_fields: ClassVar[set[str]] = {"documents"}
+    priority = -1
 
     question: str
     documents: tuple[Document, ...]

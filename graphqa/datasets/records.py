@@ -1,19 +1,20 @@
 """Streams the records of a JSON array, a JSON Lines file or a Parquet file, gzipped or not."""
 
-import gzip
-import io
 import json
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+import ijson
+
 from graphqa.errors import GraphQAError
+from graphqa.storage.files import open_text
 
 MAX_RECORD_CHARACTERS = 32_000_000
-_CHUNK = 1 << 20
+# Up to here `json` reads an array at once. Unlike ijson, it takes the NaN that pandas writes.
+_AT_ONCE = 8_000_000
 _TOO_LONG = f"it is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters"
 _TOO_DEEP = "its brackets are nested too deeply"
 
@@ -27,31 +28,16 @@ class Record:
     problem: str = ""
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Opens a file in the encodings that JSON allows, and words what goes wrong in reading it."""
-    with path.open("rb") as raw:
-        binary: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        try:
-            yield io.TextIOWrapper(binary, json.detect_encoding(binary.peek(4)[:4]))
-        except UnicodeError as error:
-            raise GraphQAError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise GraphQAError(
-                f"{path} is a gzip file that is cut short or damaged. Get it again."
-            ) from error
-
-
-def read_records(path: Path) -> Iterator[Record]:
+def read_records(path: Path, encoding: str | None = None) -> Iterator[Record]:
     if path.suffix.lower() == ".parquet":
         yield from _parquet_rows(path)
         return
-    with open_text(path) as file:
-        opening = file.read(_CHUNK).lstrip()
+    with open_text(path, encoding) as file:
+        opening = file.read(_AT_ONCE).lstrip()
         file.seek(0)
         if opening.startswith("<"):
             raise GraphQAError(f"{path} is an HTML page, not data. Download the file itself.")
-        yield from _array_items(path, file) if opening.startswith("[") else _lines(path, file)
+        yield from _items(path, file, opening) if opening.startswith("[") else _lines(path, file)
 
 
 def _lines(path: Path, file: TextIO) -> Iterator[Record]:
@@ -73,67 +59,36 @@ def _parse_line(place: str, line: str) -> Record:
         return Record(place, problem=f"it is cut short, or not one whole JSON object ({cause})")
 
 
-def _array_items(path: Path, file: TextIO) -> Iterator[Record]:
-    stream = _JsonStream(file)
-    number = 1
+def _items(path: Path, file: TextIO, opening: str) -> Iterator[Record]:
+    stream, number = _BoundedBytes(file), 1
     try:
-        stream.take("[")
-        closed = stream.take("]")
-        while not closed:
-            yield Record(f"example {number}", stream.value())
-            number += 1
-            closed = stream.take("]")
-            if not closed and not stream.take(","):
-                raise json.JSONDecodeError("Expecting ',' or ']'", "", 0)
-        if stream.peek():
-            raise json.JSONDecodeError("Text follows the closing ']'", "", 0)
-    except UnicodeError:
-        raise
+        items = ijson.items(stream, "item", use_float=True)
+        with suppress(ValueError):
+            items = json.loads(opening)
+        for item in items:
+            yield Record(f"example {number}", item)
+            stream.unparsed, number = 0, number + 1
     except RecursionError:
         raise GraphQAError(f"{path}, example {number}: {_TOO_DEEP}.") from None
-    except ValueError as error:
+    except (ijson.JSONError, OverflowError) as error:
         raise GraphQAError(
             f"{path}, example {number}: the file is cut short, or is not valid JSON "
-            f"({getattr(error, 'msg', error)}). Mend it, or get it again."
+            f"({str(error).splitlines()[0]}). Mend it, or get it again."
         ) from error
 
 
-class _JsonStream:
-    """Decodes value after value, holding little more than one of them in memory."""
+class _BoundedBytes:
+    """Text as the UTF-8 that ijson takes, refused once one record has taken too much of it."""
 
     def __init__(self, file: TextIO) -> None:
-        self._file, self._text, self._at = file, "", 0
+        self._file, self.unparsed = file, 0
 
-    def peek(self) -> str:
-        """The next character that is not white space; empty at the end of the file."""
-        while self._at < len(self._text) or self._read_more():
-            if not self._text[self._at].isspace():
-                return self._text[self._at]
-            self._at += 1
-        return ""
-
-    def take(self, character: str) -> bool:
-        found = self.peek() == character
-        self._at += found
-        return found
-
-    def value(self) -> Any:
-        self.peek()
-        while True:
-            try:
-                value, self._at = json.JSONDecoder().raw_decode(self._text, self._at)
-                return value
-            except json.JSONDecodeError as error:
-                if len(self._text) - self._at >= MAX_RECORD_CHARACTERS:
-                    raise ValueError(f"{error.msg}, or {_TOO_LONG}") from error
-                if not self._read_more():
-                    raise
-
-    def _read_more(self) -> bool:
-        rest = self._text[self._at :]
-        more = self._file.read(max(_CHUNK, len(rest)))  # doubling keeps the retries linear
-        self._text, self._at = rest + more, 0
-        return bool(more)
+    def read(self, size: int) -> bytes:
+        text = self._file.read(size)
+        self.unparsed += len(text)
+        if self.unparsed > MAX_RECORD_CHARACTERS:
+            raise OverflowError(_TOO_LONG)
+        return text.encode()
 
 
 def _parquet_rows(path: Path) -> Iterator[Record]:

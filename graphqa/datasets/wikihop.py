@@ -2,12 +2,16 @@
 
 from typing import ClassVar
 
-from graphqa.datasets.schema import Schema
+from graphqa.datasets.format import Format
 from graphqa.example import Document, Example
+from graphqa.registry import register_format
 
 
-class WikiHop(Schema):
+@register_format("medhop")
+@register_format("wikihop")
+class WikiHop(Format):
     telltale_fields: ClassVar[set[str]] = {"supports"}
+    priority = -2
 
     query: str
     supports: list[str]

@@ -1,1 +1,1 @@
-"""Evidence for an answer: in a page, over a user's own files, and in the demo."""
+"""A model's trace as a page."""

@@ -1,1 +1,1 @@
-"""Entity graphs, ConceptNet, and the store that holds both."""
+"""Graph builders, each from an `Example` to a `Data`, and the stores that hold their graphs."""

@@ -1,144 +1,175 @@
-"""From examples to their graphs, a shard at a time."""
+"""What every graph builder offers, and the record of how a store's graphs were built."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, repeat
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import torch
+from pydantic import BaseModel
+from torch import Tensor
+from torch_geometric.data import Data
 
-from graphqa._layout import Layout
-from graphqa._workers import workers
-from graphqa.errors import GraphQAError
-from graphqa.example import Example
-from graphqa.graphs.chains import Signs
-from graphqa.graphs.conceptnet import ConceptNet
-from graphqa.graphs.entity_graph import answer_label
-from graphqa.graphs.mentions import TooManyMentions
-from graphqa.graphs.place import Place
-from graphqa.graphs.settings import RESOURCES, GraphSettings
-from graphqa.graphs.store import Blueprint
-from graphqa.graphs.structure import Fields, Structures, tokenize_all
-from graphqa.graphs.vectors import encode_texts, vector_fields
-from graphqa.text.glove import GloveEncoder
-from graphqa.text.loading import load_contextual
-from graphqa.text.names import resolve
-from graphqa.text.tags import load_tagger
-from graphqa.text.tokens import Tokens
+from graphqa.errors import GraphQAError, TooLarge
+from graphqa.example import Example, canonical
+from graphqa.graphs.question_graph import Fields, to_fields
+from graphqa.registry import BUILDERS, ENCODERS, Settings
+from graphqa.storage.layout import Layout
+from graphqa.text.encoders import Encoder, encoder_kind
 
 
-class GraphBuilder:
-    """Holds the encoders and the index that the settings name, and builds graphs with them.
+class GraphBuilder(ABC):
+    """Turns an `Example` into a `Data`. Only `label` ever sees the gold answer.
+
+    Args:
+        settings: An instance of `settings_type`.
+        encoder_settings: Those of the encoder that an `encoder` setting names.
+        jobs: How many threads it may use.
 
     Attributes:
-        counts: What the graphs built so far hold and lack, for a summary.
+        half_precision: The fields that a store may keep in float16.
+        layout: What models are told of the graphs.
+        counts: Whatever was cut or is missing. Each count is reported when a build ends.
     """
 
-    def __init__(self, settings: GraphSettings, *, jobs: int = 1) -> None:
-        self.counts: Counter[str] = Counter()
-        # A run finds names as its training graphs did, whatever is installed by then.
-        settings = settings.model_copy(update={"names": resolve(settings.names)})
-        self._settings, self._jobs, self._device = settings, jobs, workers().device
-        if settings.tags:
-            load_tagger()  # fails now rather than after the slow parts
-        named = {key: value for key in RESOURCES if (value := getattr(settings, key)) != "none"}
-        loaders: dict[str, Any] = {
-            "conceptnet": ConceptNet.load,
-            "word_vectors": GloveEncoder,
-            "encoder": lambda name: load_contextual(name, self._device),
-        }
-        loaded = {key: load(named[key]) for key, load in loaders.items() if key in named}
-        self._conceptnet = loaded.get("conceptnet")
-        words, contextual = loaded.get("word_vectors"), loaded.get("encoder")
-        self._encoders = [encoder for encoder in (words, contextual) if encoder]
-        # A run must find its resources from any working folder.
-        located = {key: str(Path(v).resolve()) for key, v in named.items() if Path(v).exists()}
-        self.blueprint = Blueprint(
-            settings=settings.model_copy(update=located),
-            fingerprints={key: resource.fingerprint for key, resource in loaded.items()},
-            layout=Layout(
-                word_channels=words.channels if words else 0,
-                contextual_channels=contextual.channels if contextual else 0,
-                contextual_layers=contextual.layers if contextual else 0,
-                tags=settings.tags,
-                entity_graph=settings.entity_graph,
-                place_features=Place._fields,
-                sequence=settings.sequence,
-                passage_features=Signs._fields if settings.chains else (),
-                concept_relations=self._conceptnet.relations if self._conceptnet else (),
-            ),
-        )
+    settings_type: ClassVar[type[Settings]] = Settings
+    half_precision: ClassVar[frozenset[str]] = frozenset()
 
-    @classmethod
-    def like(cls, blueprint: Blueprint) -> Self:
-        """A builder of graphs like those of a store or a run, its resources checked."""
-        for key in blueprint.fingerprints:
-            place = Path(getattr(blueprint.settings, key))
+    def __init__(
+        self,
+        settings: Any,
+        *,
+        encoder_settings: Settings | None = None,
+        device: torch.device | str = "cpu",
+        jobs: int = 1,
+    ) -> None:
+        self.settings, self.device, self.jobs = settings, torch.device(device), jobs
+        self.layout = Layout()
+        self.counts: Counter[str] = Counter()
+        self._encoder_settings = encoder_settings
+        self._fingerprints: dict[str, str] = {}
+
+    def prepare(self, examples: Sequence[Example]) -> None:  # noqa: B027
+        """Is told of the next few hundred examples, for work that is faster in bulk."""
+
+    @abstractmethod
+    def graph(self, example: Example) -> Data:
+        """The example's graph. Its fields are tensors, or anything that JSON can hold."""
+
+    def label(self, example: Example, graph: Data) -> Tensor:
+        """The graph's `y`: by default the answer's position in `example.choices`, or -1."""
+        choices = example.choices
+        labels = [choices.index(a) for a in map(canonical, example.answers) if a in choices]
+        return torch.tensor(labels[:1] or [-1])
+
+    def _why_empty(self, example: Example, graph: Data) -> str:
+        """Why no model could learn anything from this graph, if that is so."""
+        return "" if graph.num_nodes else "the builder found no node"
+
+    def _count(self, example: Example, graph: Data) -> None:
+        self.counts.update(examples=1, nodes=graph.num_nodes, candidates=len(example.choices))
+
+    def _prepare_to_store(self, examples: Sequence[Example]) -> None:
+        self.prepare(examples)
+
+    def _completed(self, graphs: list[Data], examples: Sequence[Example]) -> list[Data]:
+        """Stored graphs with what `_prepare_to_store` left out."""
+        return graphs
+
+    def _record(self, key: str, resource: Any) -> Any:
+        """Notes what the setting names, so that a run can find it from any folder and check it."""
+        self._fingerprints[key], place = resource.fingerprint, Path(getattr(self.settings, key))
+        if place.exists():
+            self.settings = self.settings.model_copy(update={key: str(place.resolve())})
+        return resource
+
+    def _load_encoder(self) -> Encoder:
+        kind = ENCODERS[encoder_kind(self.settings.encoder)]
+        own = self._encoder_settings or kind.settings_type()
+        return self._record("encoder", kind(self.settings.encoder, own, self.device))
+
+
+def build(
+    builder: GraphBuilder,
+    examples: Sequence[Example],
+    *,
+    storing: bool = False,
+    skip_invalid: bool = False,
+) -> Iterator[tuple[Example, Fields]]:
+    """Each example with its graph as a store keeps it, so that both give the same answers."""
+    blind = [example.without_gold() for example in examples]
+    (builder._prepare_to_store if storing else builder.prepare)(blind)
+    for example, question in zip(examples, blind, strict=True):
+        try:
+            graph = builder.graph(question)
+        except TooLarge as error:
+            if not skip_invalid:
+                raise TooLarge(f"example {example.id}: {error}") from None
+            builder.counts["skipped"] += 1
+            continue
+        graph.y = builder.label(example, graph)
+        builder._count(example, graph)
+        if cause := builder._why_empty(example, graph):
+            builder.counts[f"empty: {cause}"] += 1
+        yield example, to_fields(graph, builder.half_precision)
+
+
+class GraphConfig(BaseModel):
+    """How graphs were built: enough to build more that the same model can read.
+
+    Attributes:
+        fingerprints: Of the big things that settings name. `None` if graphqa never saw them.
+    """
+
+    builder: str = "entities"
+    settings: dict[str, Any]
+    encoder: str = "hub"
+    encoder_settings: dict[str, Any] = {}
+    fingerprints: dict[str, str] | None = None
+    layout: Layout = Layout()
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.settings.get("store_vectors", True))
+
+    def check_registered(self) -> None:
+        """Says what is missing, before a plug-in's name is taken for a model on the hub."""
+        BUILDERS[self.builder], ENCODERS[self.encoder]
+
+    def open(self, device: torch.device, jobs: int = 1) -> tuple[GraphBuilder, "GraphConfig"]:
+        """A builder of such graphs, its resources checked, and where it found them."""
+        for key in self.fingerprints or ():
+            place = Path(self.settings[key])
             if place.is_absolute() and not place.exists():
                 raise GraphQAError(f"{place} is gone. Say where it is now: --set {key}=PATH.")
-        builder = cls(blueprint.settings)
-        for key in RESOURCES:
-            if builder.blueprint.fingerprints.get(key) != blueprint.fingerprints.get(key):
-                raise GraphQAError(
-                    f"'{getattr(blueprint.settings, key)}' is not the {key} that the graphs were "
-                    f"built with. Point at that one with --set {key}=..., or build them anew."
-                )
-        return builder
-
-    def build(
-        self, examples: Sequence[Example], *, vectors: bool = True, skip_invalid: bool = False
-    ) -> Iterator[tuple[Example, Fields]]:
-        """Each example with its graph's fields. A text that repeats is handled once."""
-        structures, built = Structures(self._settings, examples, self.counts), []
-        subgraphs = self._subgraphs(examples, structures.tokens)
-        for example, subgraph in zip(examples, subgraphs, strict=False):
-            try:
-                fields = structures.fields(example.without_gold(), subgraph)
-            except TooManyMentions as error:
-                if not skip_invalid:
-                    raise TooManyMentions(f"example {example.id}: {error}") from None
-                self.counts["skipped"] += 1
-                continue
-            fields["y"] = answer_label(example)
-            self._count(example, fields)
-            built.append((example, fields))
-        yield from self.with_vectors(built, structures.tokens) if vectors else built
-
-    def with_vectors(
-        self, graphs: Sequence[tuple[Example, Fields]], tokens: Mapping[str, Tokens] | None = None
-    ) -> Iterator[tuple[Example, Fields]]:
-        """Yields one graph at a time, since with its vectors each is large."""
-        tokens = tokens or tokenize_all(example for example, _ in graphs)
-        half = self._settings.encoder_precision == "bf16"
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=half):
-            vectors = encode_texts(self._encoders, graphs, tokens)
-        if isinstance(glove := self._encoders and self._encoders[0], GloveEncoder):
-            self.counts["unknown_words"] += glove.unknown_words
-            glove.unknown_words = 0
-        for example, fields in graphs:
-            yield example, fields | vector_fields(example, fields, vectors)
-
-    def _subgraphs(
-        self, examples: Sequence[Example], tokens: Mapping[str, Tokens]
-    ) -> Iterable[Any]:
-        if self._conceptnet is None:
-            return repeat(None)
-        groups = (
-            ([tokens[e.question] for e in group], [tokens[d.content] for d in documents])
-            for documents, group in groupby(examples, key=lambda example: example.documents)
+        kind = BUILDERS[self.builder]
+        builder = kind(
+            kind.settings_type(**self.settings),
+            encoder_settings=ENCODERS[self.encoder].settings_type(**self.encoder_settings),
+            device=device,
+            jobs=jobs,
         )
-        found = self._conceptnet.subgraphs(
-            groups, match=self._settings.match, strategy=self._settings.strategy, jobs=self._jobs
-        )
-        return (subgraph for group in found for subgraph in group)
+        found, known = builder._fingerprints, self.fingerprints
+        if known is not None and (differing := known.items() ^ found.items()):
+            key, _ = min(differing)
+            raise GraphQAError(
+                f"'{self.settings[key]}' is not the {key} that the graphs were built with. Point "
+                f"at that one with --set {key}=..., or build them anew."
+            )
+        settings = builder.settings.model_dump(mode="json")
+        opened = {"settings": settings, "fingerprints": found, "layout": builder.layout}
+        return builder, self.model_copy(update=opened)
 
-    def _count(self, example: Example, fields: Fields) -> None:
-        self.counts.update(examples=1, nodes=len(fields["doc"]), candidates=len(example.choices))
-        if self._settings.entity_graph and example.candidates:
-            mentioned = set(fields["entity"].tolist())
-            self.counts["candidates_without_mention"] += len(example.choices) - len(mentioned)
-            self.counts["answers_without_mention"] += int(fields["y"]) not in {-1, *mentioned}
-        if "path_score" in fields:
-            paths = len(fields["path_score"])
-            self.counts.update(paths=paths, examples_without_path=int(paths == 0))
+    def matches(self, other: "GraphConfig") -> bool:
+        """Whether both give the same graphs, wherever their resources are kept."""
+        return self.builder == other.builder and self._identity() == other._identity()
+
+    def _identity(self) -> tuple[Any, ...]:
+        kind = BUILDERS[self.builder].settings_type
+        return (
+            kind(**self.settings).model_dump(exclude=kind.adjustable),
+            self.encoder_settings,
+            self.fingerprints,
+            self.layout.model_dump(exclude={"channels"}),
+        )

@@ -1,18 +1,25 @@
-"""A store as a PyG data set."""
+"""Graphs with their examples: a store as a PyG data set, or a user's own list."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
+from hashlib import sha256
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
-from torch_geometric.data import Dataset
+from torch_geometric.data import Data, Dataset
 
-from graphqa._edge_types import entity_edges
-from graphqa._folders import StrPath
+from graphqa.errors import GraphQAError
 from graphqa.example import Example
-from graphqa.graphs.question_graph import QuestionGraph
-from graphqa.graphs.store import STORE, Manifest, Shard
+from graphqa.graphs.builder import GraphConfig
+from graphqa.graphs.question_graph import QuestionGraph, from_fields
+from graphqa.graphs.store import StoreManifest
+from graphqa.nn import CliqueEdges
+from graphqa.storage.files import StrPath
+from graphqa.storage.formats import STORE
+from graphqa.storage.layout import ENTITY_EDGES
+from graphqa.storage.shards import Shard
 
 
 class GraphDataset(Dataset):
@@ -20,10 +27,10 @@ class GraphDataset(Dataset):
 
     Args:
         store: A folder that `build_graphs` wrote.
-        edges: Spell the group ids out as `edge_index` and `edge_type`: 0 for *within* a document,
-            1 for *cross*. The clique layers need neither.
+        edges: Spell an entity graph's group ids out as `edge_index` and `edge_type`: 0 for
+            *within* a document, 1 for *cross*. The clique layers need neither.
         complement: Add type 2, which joins every pair that the others do not.
-        transform: Applied to each graph as it is read.
+        transform: Applied to each graph as it is read, by `fit` and `Run.predict` too.
     """
 
     def __init__(
@@ -31,8 +38,9 @@ class GraphDataset(Dataset):
     ) -> None:
         super().__init__(transform=transform)
         self._folder = Path(store).resolve()
-        self._manifest = STORE.read_manifest_as(Path(store), Manifest)
-        self._add_edges = entity_edges(complement) if edges else None
+        self._manifest = STORE.read_manifest(Path(store), StoreManifest)
+        self._name, self._edges, self._complement = str(store), edges, complement
+        self._config, self._recipe = self._manifest.graphs, self._manifest.recipe
         sizes = (shard.counts["examples"] for shard in self._manifest.shards)
         self._starts = [0, *accumulate(sizes)]
         self._shards: dict[int, Shard] = {}
@@ -42,8 +50,10 @@ class GraphDataset(Dataset):
 
     def get(self, idx: int) -> QuestionGraph:
         shard, position = self._locate(idx)
-        graph = QuestionGraph.from_fields(shard.fields(position))
-        return self._add_edges(graph) if self._add_edges else graph
+        graph = from_fields(shard.fields(position))
+        # So that `fit` knows them in a list. PyG keeps such names out of the graph's fields.
+        graph._origin = shard.example(position), self._config, self._recipe
+        return with_edges(graph, self._complement) if self._edges else graph
 
     def example(self, idx: int) -> Example:
         """The question, documents, candidates and answers behind `self[idx]`."""
@@ -59,12 +69,70 @@ class GraphDataset(Dataset):
         twin.__dict__.update(self.__dict__)  # slices share the shards that are already checked
         return twin
 
-    def _stored(self, idx: int) -> tuple[Example, dict[str, Tensor]]:
+    def _stored(self, idx: int) -> Data:
         shard, position = self._locate(int(self.indices()[idx]))
-        return shard.example(position), shard.fields(position)
+        return from_fields(shard.fields(position))
+
+    def _identity(self) -> object:
+        return [shard.crc32 for shard in self._manifest.shards], list(self.indices())
 
     def _locate(self, idx: int) -> tuple[Shard, int]:
         number = bisect_right(self._starts, idx) - 1
         if number not in self._shards:
             self._shards[number] = Shard(self._folder, self._manifest.shards[number])
         return self._shards[number], idx - self._starts[number]
+
+
+class GraphList:
+    """A user's graphs, with what training needs of a `GraphDataset`.
+
+    A graph's example is its field `example`, or that of the store it came from, or else a blank.
+    """
+
+    transform, _edges, _complement, _name = None, False, False, "The list of graphs"
+
+    def __init__(self, graphs: Sequence[Data]) -> None:
+        self._graphs = graphs
+        origin = getattr(graphs[0], "_origin", None) if len(graphs) else None
+        self._config: GraphConfig | None = origin and origin[1]
+        self._recipe: dict[str, Any] | None = origin and origin[2]
+        self.has_examples = len(graphs) > 0 and bool(origin or "example" in graphs[0])
+
+    def __len__(self) -> int:
+        return len(self._graphs)
+
+    def index_select(self, positions: Sequence[int]) -> "GraphList":
+        return GraphList([self._graphs[position] for position in positions])
+
+    def example(self, idx: int) -> Example:
+        graph = self._graphs[idx]
+        if "example" in graph:
+            return graph.example
+        if hasattr(graph, "_origin"):
+            return graph._origin[0]
+        if self.has_examples:
+            raise GraphQAError(f"Graph {idx} of the list has no `example`, and the first has one.")
+        return Example(id=str(idx + 1), question="?", documents=())
+
+    def _stored(self, idx: int) -> Data:
+        graph = self._graphs[idx].clone()
+        del graph.example  # it holds the gold answer
+        return graph
+
+    def _identity(self) -> object:
+        digest = sha256()
+        for graph in self._graphs:
+            for _, value in sorted(graph.items()):
+                if isinstance(value, Tensor):
+                    digest.update(value.detach().cpu().double().numpy().tobytes())
+        return digest.hexdigest()
+
+
+Graphs = GraphDataset | GraphList
+
+
+def with_edges(graph: Data, complement: bool = False) -> Data:
+    """An entity graph with its edges spelled out. Any other graph stays as it is."""
+    if "edge_index" in graph or "doc" not in graph or "entity" not in graph:
+        return graph
+    return CliqueEdges(ENTITY_EDGES[: 2 + complement])(graph)

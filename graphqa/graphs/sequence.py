@@ -9,7 +9,7 @@ from torch import Tensor
 
 from graphqa.example import Example
 from graphqa.text.tfidf import tfidf_order
-from graphqa.text.tokens import SENTENCE_ENDS, Tokens
+from graphqa.text.tokens import Tokens, sentence_numbers
 
 
 class TokenSequence:
@@ -28,15 +28,15 @@ class TokenSequence:
 
     def fields(self, question: Tokens) -> dict[str, Tensor]:
         tokens = ((doc, i) for doc in self._order for i in range(len(self._documents[doc])))
-        rows, sentence = [], 0
+        rows, ordered = [], [self._documents[doc] for doc in self._order]
+        sentences = dict(zip(self._order, sentence_numbers(ordered), strict=True))
         numbers: dict[str, int] = {}  # equal words get equal numbers, whatever their case
         for doc, i in islice(tokens, self.length):
             text = self._documents[doc]
             word = text.words[i]
-            sentence += i == 0 or text.words[i - 1] in SENTENCE_ENDS
             number = numbers.setdefault(word.lower(), len(numbers))
             rows.append(
-                (doc, i, number, sentence - 1, word[0].isupper(), text.starts[i], text.ends[i])
+                (doc, i, number, sentences[doc][i], word[0].isupper(), text.starts[i], text.ends[i])
             )
         table = torch.from_numpy(np.array(rows, np.int32).reshape(-1, 7))
         return {

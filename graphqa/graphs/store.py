@@ -1,54 +1,31 @@
-"""The store's files: a manifest, and shards of examples with their graphs.
+"""Writes a store: shard by shard, by one worker or several, going on where it was stopped."""
 
-A shard is a safetensors file. For each field it has a pool, the examples' tensors joined along
-their first axis, and `<field>.rows`, each example's start and end in that pool. Equal tensors are
-pooled once, which is how thirty questions share one story.
-"""
-
-import zlib
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from hashlib import blake2b
+import logging
+from collections import Counter
+from contextlib import nullcontext
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from pydantic import BaseModel
-from safetensors import safe_open
-from safetensors.torch import save
-from torch import Tensor
 
-from graphqa._folders import FolderFormat, write_atomically
-from graphqa._layout import Layout
+from graphqa.datasets.examples import Examples
+from graphqa.errors import GraphQAError, TooLarge
 from graphqa.example import Example
-from graphqa.graphs.settings import RESOURCES, GraphSettings
+from graphqa.graphs.builder import GraphBuilder, GraphConfig, build
+from graphqa.runtime.progress import progress
+from graphqa.runtime.workers import Workers
+from graphqa.storage.files import write_atomically
+from graphqa.storage.folders import staging_folder
+from graphqa.storage.formats import STORE
+from graphqa.storage.shards import ShardEntry, in_shards, is_intact, write_shard
 
-STORE = FolderFormat("store", version=1, command="graphqa build-graphs")
-
-
-class Blueprint(BaseModel):
-    """How graphs are built: enough to build more that the same model can read."""
-
-    settings: GraphSettings
-    fingerprints: dict[str, str]
-    layout: Layout
-
-    def matches(self, other: "Blueprint") -> bool:
-        """Whether both give the same graphs, wherever their resources are kept."""
-        ignored = {"settings": {*RESOURCES, "store_vectors", "encoder_precision"}}
-        return self.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
+logger = logging.getLogger(__name__)
 
 
-class ShardEntry(BaseModel):
-    file: str
-    crc32: int
-    counts: Counter[str]
-
-
-class Manifest(BaseModel):
+class StoreManifest(BaseModel):
     recipe: dict[str, Any]
-    blueprint: Blueprint
+    graphs: GraphConfig
     shards: list[ShardEntry]
     skipped: int = 0
 
@@ -60,80 +37,85 @@ class Manifest(BaseModel):
         return total
 
 
-def write_shard(path: Path, items: Iterable[tuple[Example, Mapping[str, Tensor]]]) -> int:
-    """Writes the examples with their graphs' fields, and returns the file's CRC-32."""
-    pools: dict[str, _Pool] = defaultdict(_Pool)
-    for example, fields in items:
-        texts = {
-            "example": text_to_tensor(example.model_dump_json(exclude={"documents"})),
-            "documents": text_to_tensor(example.model_dump_json(include={"documents"})),
-        }
-        for name, tensor in {**fields, **texts}.items():
-            pools[name].add(tensor.contiguous())
-    tensors = {name: torch.cat(pool.parts) for name, pool in pools.items()}
-    tensors |= {f"{name}.rows": torch.tensor(pool.rows) for name, pool in pools.items()}
-    content = save(tensors)
-    write_atomically(path, content)
-    return zlib.crc32(content)
+def write_store(
+    examples: Examples,
+    out: Path,
+    config: GraphConfig,
+    recipe: dict[str, Any],
+    workers: Workers,
+    *,
+    jobs: int,
+    overwrite: bool,
+) -> StoreManifest:
+    # A first pass finds a bad example in seconds, not after hours of encoding.
+    job, sizes = sha256(), []
+    for shard in in_shards(examples):
+        sizes.append(len(shard))
+        for example in shard:
+            job.update(example.model_dump_json().encode())
+    builder, config = config.open(workers.device, jobs)
+    job.update(config.model_dump_json().encode())
+
+    folder, mine = staging_folder(out), range(workers.rank, len(sizes), workers.count)
+    workers.wait()  # each has seen `out` as it was
+    staged = STORE.staged(out, overwrite=overwrite, job=job.hexdigest())
+    with staged if workers.is_main else nullcontext():
+        workers.wait()
+        whole = {number for number in mine if _finished(folder, number)}
+        if whole:
+            logger.info("Going on after %d shards that an earlier build finished.", len(whole))
+        with progress("Building graphs", sum(sizes[number] for number in mine)) as advance:
+            for number, shard in enumerate(in_shards(examples)):
+                if number in mine:
+                    if number not in whole:
+                        _build_shard(builder, shard, folder, number, examples)
+                    advance(len(shard))
+        workers.wait()
+        entries = [_entry(folder, number) for number in range(len(sizes))]
+        manifest = StoreManifest(
+            recipe=recipe, graphs=config, shards=entries, skipped=examples.skipped
+        )
+        check_not_empty(manifest.counts, examples)
+        workers.wait()
+        if workers.is_main:
+            STORE.write_manifest(folder, manifest)
+    workers.wait()
+    return manifest
 
 
-class _Pool:
-    def __init__(self) -> None:
-        self.parts: list[Tensor] = []
-        self.rows: list[tuple[int, int]] = []
-        self._seen: dict[tuple[int, bytes], tuple[int, int]] = {}
-        self._length = 0
-
-    def add(self, tensor: Tensor) -> None:
-        key = len(tensor), blake2b(tensor.numpy().tobytes(), digest_size=16).digest()
-        if key not in self._seen:
-            self._seen[key] = (self._length, self._length + len(tensor))
-            self._length += len(tensor)
-            self.parts.append(tensor)
-        self.rows.append(self._seen[key])
+def check_not_empty(counts: Counter[str], source: object) -> None:
+    empty = {name.removeprefix("empty: "): n for name, n in counts.items() if "empty: " in name}
+    if not counts["examples"]:
+        raise GraphQAError(f"{source} holds no valid example.")
+    if sum(empty.values()) == counts["examples"]:
+        raise GraphQAError(
+            f"The graphs of all {counts['examples']:,} examples of {source} are empty: "
+            f"{' or '.join(empty)}. `graphqa recipes` says what each recipe is for."
+        )
 
 
-class Shard:
-    """A shard, checked against its CRC-32 and mapped into memory."""
-
-    def __init__(self, folder: Path, entry: ShardEntry) -> None:
-        path = folder / entry.file
-        if not is_intact(folder, entry):
-            raise STORE.damaged(path, "its checksum is wrong" if path.exists() else "it is missing")
-        with safe_open(path, framework="pt") as file:
-            # NumPy slices several times faster than PyTorch, and shares the mapping.
-            arrays = {name: file.get_tensor(name).numpy() for name in file.keys()}  # noqa: SIM118
-        self._pools = {
-            name: (pool, arrays[f"{name}.rows"])
-            for name, pool in arrays.items()
-            if not name.endswith(".rows")
-        }
-        self._graph_fields = sorted(self._pools.keys() - {"example", "documents"})
-
-    def fields(self, position: int) -> dict[str, Tensor]:
-        """Views of the mapped file, which must not be written to."""
-        return {name: torch.from_numpy(self._slice(name, position)) for name in self._graph_fields}
-
-    def example(self, position: int) -> Example:
-        rest, documents = (self._slice(name, position) for name in ("example", "documents"))
-        # Two JSON objects, joined into one.
-        return Example.model_validate_json(rest[:-1].tobytes() + b"," + documents[1:].tobytes())
-
-    def _slice(self, name: str, position: int) -> np.ndarray:
-        pool, rows = self._pools[name]
-        start, end = rows[position].tolist()
-        return pool[start:end]
+def _build_shard(
+    builder: GraphBuilder, shard: list[Example], folder: Path, number: int, source: Examples
+) -> None:
+    builder.counts = Counter()
+    graphs = build(builder, shard, storing=True, skip_invalid=source.skip_invalid)
+    path = _receipt(folder, number).with_suffix(".safetensors")
+    try:
+        crc32 = write_shard(path, graphs)
+    except TooLarge as error:
+        raise GraphQAError(f"{source}, {error}. Shorten it, or pass --skip-invalid.") from None
+    entry = ShardEntry(file=path.name, crc32=crc32, counts=builder.counts)
+    write_atomically(_receipt(folder, number), entry.model_dump_json().encode())
 
 
-def is_intact(folder: Path, entry: ShardEntry) -> bool:
-    path, crc32 = folder / entry.file, 0
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            crc32 = zlib.crc32(block, crc32)
-    return crc32 == entry.crc32
+def _receipt(folder: Path, number: int) -> Path:
+    """Holds a finished shard's entry until the manifest does."""
+    return folder / f"shard-{number:05}.json"
 
 
-def text_to_tensor(text: str) -> Tensor:
-    return torch.from_numpy(np.frombuffer(text.encode(), dtype=np.uint8).copy())
+def _entry(folder: Path, number: int) -> ShardEntry:
+    return ShardEntry.model_validate_json(_receipt(folder, number).read_bytes())
+
+
+def _finished(folder: Path, number: int) -> bool:
+    return _receipt(folder, number).exists() and is_intact(folder, _entry(folder, number))

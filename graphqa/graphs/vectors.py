@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from graphqa.example import Example
-from graphqa.graphs.structure import Fields
-from graphqa.text.encoder import Encoder
+from graphqa.graphs.question_graph import Fields
+from graphqa.text.encoders import Encoder
 from graphqa.text.spans import first_tokens, span_means
 from graphqa.text.tokens import Tokens
 
@@ -44,5 +44,9 @@ def vector_fields(example: Example, fields: Fields, vectors: Mapping[str, Tensor
 
 
 def _used_documents(example: Example, fields: Fields) -> dict[int, str]:
-    used = torch.cat([fields["doc"], fields.get("context_doc", fields["doc"])]).unique().tolist()
+    used = (
+        torch.cat([fields["doc"], fields["context_doc" if "context_doc" in fields else "doc"]])
+        .unique()
+        .tolist()
+    )
     return {doc: example.documents[doc].content for doc in used}

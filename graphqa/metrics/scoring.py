@@ -10,12 +10,13 @@ from graphqa.errors import GraphQAError
 from graphqa.example import Example, canonical
 from graphqa.metrics import _coco, _meteor, _overlap
 from graphqa.metrics._words import answer_words, rejoin_clitics, tokenized_words
+from graphqa.registry import FORMATS
 
 logger = logging.getLogger(__name__)
 
 Pair = tuple[str, Example]
 
-# The formats whose own scorers know only exact match and F1.
+# The formats whose own scorers compare answers as they are written.
 _OFFICIAL_F1 = {
     "hotpotqa": _overlap.hotpot_f1,
     "2wiki": _overlap.hotpot_f1,
@@ -47,7 +48,7 @@ def score(
     if not pairs:
         raise GraphQAError("There are no examples to score.")
     scores = _totals(pairs, meteor)
-    _say_if_mixed(examples)
+    _say_which_metrics(examples)
     by_type = defaultdict(list)
     for prediction, example in pairs:
         if example.question_type:
@@ -61,7 +62,7 @@ def main_metric(example: Example) -> str:
     """The metric by which to compare models: `accuracy`, `rouge_l` (NarrativeQA) or `f1`."""
     if example.candidates:
         return "accuracy"
-    return "rouge_l" if example.format == "narrativeqa" else "f1"
+    return str(_format_of(example.format).main_metric)
 
 
 def example_scores(predictions: Sequence[str], examples: Sequence[Example]) -> list[float]:
@@ -107,14 +108,16 @@ def _totals(pairs: Sequence[Pair], meteor: bool | None) -> dict[str, Any]:
 
 def _metrics_of(example: Example) -> tuple[str, ...]:
     """The corpus-level metrics go with `rouge_l`."""
-    if example.candidates:
-        return ("accuracy",)
-    if example.format in _OFFICIAL_F1:
-        return ("exact_match", "f1")
-    return ("exact_match", "f1", "rouge_l")
+    return ("accuracy",) if example.candidates else _format_of(example.format).metrics
 
 
-def _say_if_mixed(examples: Sequence[Example]) -> None:
+def _format_of(name: str) -> Any:
+    return FORMATS.all().get(name) or FORMATS["plain"]
+
+
+def _say_which_metrics(examples: Sequence[Example]) -> None:
+    for name in sorted({example.format for example in examples} - FORMATS.all().keys()):
+        logger.warning("The format '%s' is not registered, so it gets the plain metrics.", name)
     counts = Counter(name for example in examples for name in _metrics_of(example))
     if min(counts.values()) < len(examples):
         coverage = ", ".join(f"{name} {count:,}" for name, count in counts.items())

@@ -1,7 +1,9 @@
 """BAG (Cao, Fang and Tao, 2019): chooses a candidate by reasoning over its mentions."""
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -10,17 +12,15 @@ from torch.nn.functional import normalize
 from torch_geometric.data import Batch
 from torch_geometric.utils import scatter, softmax
 
-from graphqa._edge_types import entity_edges
-from graphqa._layout import Layout
-from graphqa._settings import Settings
-from graphqa.example import Example, Prediction
-from graphqa.models.answer_prior import NUM_PRIORS, answer_priors, count_answers
-from graphqa.models.base import Facts, Model, require
-from graphqa.models.batches import choice_mask, choose, padded
-from graphqa.models.word_vectors import WordVectors
-from graphqa.nn import BiLSTM, CliqueRelation, GatedCliqueConv, GraphQueryAttention
+from graphqa.example import Example, Prediction, canonical
+from graphqa.models.base import Highlight, Model, Statistics, Trace, recorded_calls, require
+from graphqa.models.tensors import WordVectors, choice_mask, choose, padded
+from graphqa.nn import BiLSTM, CliqueEdges, CliqueRelation, GatedCliqueConv, GraphQueryAttention
+from graphqa.registry import Names, Settings, register_model
+from graphqa.storage.layout import ENTITY_EDGES, Layout
 from graphqa.text.tags import NER_TAGS, POS_TAGS
 
+NUM_PRIORS = 12
 _TAG_CHANNELS = 8
 _OPENING_WORDS = 3  # of a question that names no relation
 _UNMENTIONED = 1e-9  # the probability of a candidate that has no node
@@ -35,6 +35,10 @@ class BagSettings(Settings):
     """Rounds of the gated R-GCN; 0 takes it away."""
     edge_types: int = Field(default=2, ge=1, le=3)
     """2: within and cross. 1: those two as one. 3: the complement too."""
+    edge_groups: Names = ()
+    """Fields of the nodes, such as sentence. Each adds an edge type between those that agree."""
+    node_features: Names = ()
+    """Fields that your own builder or transform gives the nodes, to be read as features."""
     mean_per_relation: bool = False
     """Average neighbours for each edge type rather than over all."""
     attention: Literal["both", "one-way", "none"] = "both"
@@ -63,14 +67,17 @@ class BagSettings(Settings):
     """On the word vectors."""
 
 
+@register_model("bag")
 class Bag(Model):
     settings_type = BagSettings
     needs_candidates = True
+    needs_edges = False
 
-    def __init__(self, settings: BagSettings, layout: Layout, facts: Facts) -> None:
-        super().__init__(settings, layout, facts)
+    def __init__(self, settings: BagSettings, layout: Layout, statistics: Statistics) -> None:
+        super().__init__(settings, layout, statistics)
         require(layout.entity_graph, "entity graphs", "--set entity_graph=true")
-        self.settings = settings
+        for name in (*settings.edge_groups, *settings.node_features):
+            require(name in layout.channels, f"a field '{name}'", "a builder that adds it")
         tagged = settings.use_tags and layout.tags
         width = settings.channels + 2 * _TAG_CHANNELS * tagged
 
@@ -85,16 +92,19 @@ class Bag(Model):
         self.place_input = None
         if settings.use_place:
             self.place_input = nn.Linear(len(self.place_columns), settings.channels, bias=False)
-        self.answer_counts = facts
         self.prior_input = None
         if settings.use_prior:
             self.prior_input = nn.Linear(NUM_PRIORS, settings.channels, bias=False)
         self.likeness_input = None
         if settings.use_likeness and settings.use_contextual and layout.contextual_layers:
             self.likeness_input = nn.Linear(4, settings.channels, bias=False)
+        self.own_input = None
+        if own_channels := sum(layout.channels[name] for name in settings.node_features):
+            self.own_input = nn.Linear(own_channels, settings.channels, bias=False)
         self.conv = None
         if settings.hops:
-            self.conv = GatedCliqueConv(width, settings.edge_types, settings.mean_per_relation)
+            edge_types = settings.edge_types + len(settings.edge_groups)
+            self.conv = GatedCliqueConv(width, edge_types, settings.mean_per_relation)
         self.attention, readout_width = None, width
         if settings.attention != "none":
             self.query_input = BiLSTM(self.vectors.out_channels, settings.channels // 2)
@@ -109,7 +119,7 @@ class Bag(Model):
         self.vector_dropout = nn.Dropout(settings.vector_dropout)
 
     @classmethod
-    def study(cls, settings: BagSettings, examples: Iterable[Example]) -> Facts:
+    def gather_statistics(cls, settings: Any, examples: Iterable[Example]) -> Statistics:
         return count_answers(examples) if settings.use_prior else {}
 
     def forward(self, batch: Batch, examples: Sequence[Example]) -> Tensor:
@@ -117,6 +127,16 @@ class Bag(Model):
 
     def predict(self, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
         return choose(self.choice_log_probabilities(batch, examples).exp(), examples)
+
+    def trace(self, batch: Batch, example: Example, answer: str) -> Trace:
+        with recorded_calls(self, GraphQueryAttention) as calls:
+            weights = self.mention_probabilities(batch, [example])
+        places = zip(batch.doc.tolist(), batch.span.tolist(), weights.tolist(), strict=True)
+        found = Trace(text=[Highlight(doc, start, end, w) for doc, (start, end), w in places])
+        for attention, (states, _, query, _, mask) in calls:
+            shares = attention.similarity(states[None], query, mask).softmax(2)[0]  # [nodes, words]
+            found.question = (weights @ shares.float()).tolist()
+        return found
 
     def choice_log_probabilities(self, batch: Batch, examples: Sequence[Example]) -> Tensor:
         mask = choice_mask(batch)  # [graphs, choices]
@@ -145,13 +165,16 @@ class Bag(Model):
             rows = [
                 row
                 for example in examples
-                for row in answer_priors(self.answer_counts, example, counted=self.training)
+                for row in answer_priors(self.statistics, example, counted=self.training)
             ]
             first_choice = batch.num_choices.cumsum(0) - batch.num_choices
             priors = self.prior_input(batch.x.new_tensor(rows))
             features = features + priors[first_choice[batch.batch] + batch.entity]
         if self.likeness_input is not None:
             features = features + self.likeness_input(_likeness(batch, examples))
+        if self.own_input is not None:
+            own = torch.column_stack([batch[name] for name in self.settings.node_features])
+            features = features + self.own_input(own.float())
         if self.tags is not None:
             features = torch.cat([features, self.tags(batch.tags)], dim=1)
         return features
@@ -175,8 +198,14 @@ class Bag(Model):
         return states
 
     def relations(self, batch: Batch) -> list[CliqueRelation]:
-        relations = entity_edges(complement=self.settings.edge_types == 3).relations(batch)
-        return [relations[0] | relations[1]] if self.settings.edge_types == 1 else relations
+        own = [{"same": [name]} for name in self.settings.edge_groups]
+        edges = CliqueEdges([*ENTITY_EDGES[: max(self.settings.edge_types, 2)], *own])
+        within, cross, *rest = edges.relations(batch)
+        return [within | cross, *rest] if self.settings.edge_types == 1 else [within, cross, *rest]
+
+    @classmethod
+    def _reads_paths(cls, settings: Any) -> bool:
+        return False
 
 
 def _likeness(batch: Batch, examples: Sequence[Example]) -> Tensor:
@@ -198,3 +227,48 @@ class _TagEmbedding(nn.Module):
 
     def forward(self, tags: Tensor) -> Tensor:
         return torch.cat([self.ner(tags[:, 0]), self.pos(tags[:, 1])], dim=1)
+
+
+def count_answers(examples: Iterable[Example]) -> dict[str, dict[str, int]]:
+    """How often each candidate was offered in training, and how often it was the answer."""
+    offers: Counter[str] = Counter()
+    wins: Counter[str] = Counter()
+    for example in examples:
+        offers.update(_all_keys(example, example.choices))
+        wins.update(_all_keys(example, map(canonical, example.answers)))
+    return {"offers": offers, "wins": wins}
+
+
+def answer_priors(
+    counts: dict[str, dict[str, int]], example: Example, *, counted: bool
+) -> list[list[float]]:
+    """`[choices, NUM_PRIORS]`.
+
+    Args:
+        counted: The example is among those counted. Its own part is then taken out again, or the
+            features would give its answer away in training and be trusted too much.
+    """
+    own_wins = _all_keys(example, map(canonical, example.answers)) if counted else set()
+    rows = []
+    for choice in example.choices:
+        row = []
+        for key in _keys(example, choice):
+            wins = counts["wins"].get(key, 0) - (key in own_wins)
+            losses = max(counts["offers"].get(key, 0) - counted - wins, 0)
+            row += [math.log1p(wins) / 2, math.log1p(losses) / 2, wins / (wins + losses + 1)]
+        rows.append(row)
+    return rows
+
+
+def _keys(example: Example, choice: str) -> list[str]:
+    """The name and its last word (`punk rock` is a `rock`), for this relation and for any."""
+    last_word = choice.rpartition(" ")[2]
+    return [
+        f"{scope}|{name}"
+        for scope in (example.relation, "*")
+        for name in (choice, f"* {last_word}")
+    ]
+
+
+def _all_keys(example: Example, choices: Iterable[str]) -> set[str]:
+    return {key for choice in choices for key in _keys(example, choice)}

@@ -1,53 +1,118 @@
-"""What the fit loop and a run ask of every model."""
+"""What the fit loop, a run and the explanation page ask of every model."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from graphqa._layout import Layout
-from graphqa._settings import Settings
 from graphqa.errors import GraphQAError
 from graphqa.example import Example, Prediction
+from graphqa.registry import Settings
+from graphqa.storage.layout import Layout
 
-#: What a model learns without gradients, such as a vocabulary. A run keeps it as JSON.
-Facts = dict[str, Any]
+Statistics = dict[str, Any]
+Calls = list[tuple[Any, tuple[Any, ...]]]
+
+
+class Highlight(NamedTuple):
+    """The weight that a model gave to some characters of a document's `content`."""
+
+    doc: int
+    start: int
+    end: int
+    weight: float
+
+
+@dataclass
+class Trace:
+    """What a model attended to while it answered. It fills in what it has.
+
+    Attributes:
+        text: The parts of the documents that it weighed.
+        question: The weight of each word of the question.
+        copied: Each word of the answer, and the share of its probability that came from copying.
+        gates: For each NOIC layer, the memory's mean share in its output.
+        slots: By kind of memory, the mean attention on each of its slots.
+    """
+
+    text: list[Highlight] = field(default_factory=list)
+    question: list[float] = field(default_factory=list)
+    copied: list[tuple[str, float]] = field(default_factory=list)
+    gates: list[float] = field(default_factory=list)
+    slots: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Model(nn.Module, ABC):
-    """Made from its settings, the layout of the graphs that it reads, and its facts.
+    """What `fit` trains. A run saves its whole state dict, buffers included.
 
-    A run saves the parameters that need gradients and nothing else.
+    Args:
+        settings: An instance of `settings_type`.
+        layout: What the graphs hold.
+        statistics: What `gather_statistics` returned.
+
+    Attributes:
+        needs_candidates: Examples without candidates are refused.
+        needs_edges: An entity graph's group ids are spelled out as `edge_index` and `edge_type`.
+        counts: Whatever it cut or left out. Each count is reported to the user.
     """
 
     settings_type: ClassVar[type[Settings]] = Settings
-    #: The settings that can be changed after training.
-    adjustable: ClassVar[frozenset[str]] = frozenset()
     needs_candidates: ClassVar[bool] = False
-    needs_encoders: ClassVar[bool] = True
+    needs_edges: ClassVar[bool] = True
+    _needs_encoders: ClassVar[bool] = True
+    _gives_answers: ClassVar[bool] = True
+    #: The big things that stay outside a run, and that it is given as keyword arguments.
+    _parts: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, settings: Any, layout: Layout, facts: Facts) -> None:
+    def __init__(self, settings: Any, layout: Layout, statistics: Statistics) -> None:
         super().__init__()
-        self.cuts: Counter[str] = Counter()  # of what did not fit, for whoever runs it to report
+        self.settings, self.statistics = settings, statistics
+        self.counts: Counter[str] = Counter()
 
     @classmethod
-    def study(cls, settings: Any, examples: Iterable[Example]) -> Facts:
-        """Gathers the facts from the training examples."""
+    def gather_statistics(cls, settings: Any, examples: Iterable[Example]) -> Statistics:
+        """What is learned without gradients, such as a vocabulary. A run keeps it as JSON."""
         return {}
 
     def forward(self, batch: Batch, examples: Sequence[Example]) -> Tensor:
-        """Each example's loss. A model without parameters is never asked."""
+        """Each example's loss, `[examples]`. A model without parameters is never asked."""
         raise NotImplementedError
 
     @abstractmethod
     def predict(self, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
         """Answers; neither argument holds anything of the gold answer."""
 
+    def trace(self, batch: Batch, example: Example, answer: str) -> Trace:
+        """What `explain` shows of how `answer` came about. The batch holds this example alone."""
+        return Trace()
+
     def trained_parameters(self) -> dict[str, nn.Parameter]:
+        """The parameters that need gradients."""
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
+
+    def _saved_state(self) -> dict[str, Tensor]:
+        return self.state_dict()
+
+    @classmethod
+    def _reads_paths(cls, settings: Any) -> bool:
+        return True
+
+    @classmethod
+    def _objection(cls, example: Example, training: bool) -> str:
+        """Why it cannot use this example, if it cannot."""
+        if training and not example.answers:
+            return "it has no gold answer. Only `graphqa predict` does without one."
+        if cls.needs_candidates and not example.candidates:
+            return (
+                "it has no candidates, and this recipe chooses among candidates. "
+                "Add them, or use a recipe that writes its answers, such as noic."
+            )
+        return ""
 
 
 def require(present: object, what: str, how: str) -> None:
@@ -56,3 +121,19 @@ def require(present: object, what: str, how: str) -> None:
             f"This recipe needs {what}, and the graphs have none. Run `graphqa build-graphs` "
             f"with {how}."
         )
+
+
+@contextmanager
+def recorded_calls(model: nn.Module, kind: type) -> Iterator[Calls]:
+    """The inputs of the model's layers of one kind, for a trace."""
+    calls: Calls = []
+    hooks = [
+        layer.register_forward_pre_hook(lambda layer, inputs: calls.append((layer, inputs)))
+        for layer in model.modules()
+        if isinstance(layer, kind)
+    ]
+    try:
+        yield calls
+    finally:
+        for hook in hooks:
+            hook.remove()

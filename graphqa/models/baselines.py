@@ -9,20 +9,20 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from graphqa._layout import Layout
-from graphqa._settings import Settings
 from graphqa.example import Example, Prediction, canonical
-from graphqa.models.base import Facts, Model, require
+from graphqa.models.base import Model, Statistics, require
+from graphqa.registry import Settings, register_model
+from graphqa.storage.layout import Layout
 from graphqa.text.tfidf import tfidf_similarity
 
 
 class _Baseline(Model):
     needs_candidates = True
-    needs_encoders = False
+    needs_edges = _needs_encoders = False
 
-    def __init__(self, settings: Settings, layout: Layout, facts: Facts) -> None:
-        super().__init__(settings, layout, facts)
-        self.facts = facts
+    @classmethod
+    def _reads_paths(cls, settings: Settings) -> bool:
+        return False
 
     def predict(self, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
         predictions = []
@@ -38,34 +38,37 @@ class _Baseline(Model):
         """A number of 0 or more for each choice, given the choice that each node mentions."""
 
 
+@register_model("random")
 class RandomChoice(_Baseline):
     """Guesses, by the run's seed and the question alone."""
 
     @classmethod
-    def study(cls, settings: Settings, examples: Iterable[Example]) -> Facts:
+    def gather_statistics(cls, settings: Settings, examples: Iterable[Example]) -> Statistics:
         return {"seed": torch.initial_seed()}
 
     def merits(self, example: Example, mentioned: Tensor) -> list[float]:
-        generator = random.Random(f"{self.facts['seed']} {example.question} {example.choices}")
+        seed = self.statistics["seed"]
+        generator = random.Random(f"{seed} {example.question} {example.choices}")
         return [generator.random() for _ in example.choices]
 
 
+@register_model("majority")
 class Majority(_Baseline):
     """The most frequent answer to this relation in training; in a tie, the most mentioned."""
 
-    def __init__(self, settings: Settings, layout: Layout, facts: Facts) -> None:
-        super().__init__(settings, layout, facts)
+    def __init__(self, settings: Settings, layout: Layout, statistics: Statistics) -> None:
+        super().__init__(settings, layout, statistics)
         require(layout.entity_graph, "entity graphs", "--set entity_graph=true")
 
     @classmethod
-    def study(cls, settings: Settings, examples: Iterable[Example]) -> Facts:
+    def gather_statistics(cls, settings: Settings, examples: Iterable[Example]) -> Statistics:
         answers: dict[str, Counter[str]] = defaultdict(Counter)
         for example in examples:
             answers[example.relation].update({canonical(answer) for answer in example.answers})
         return {"answers": answers}
 
     def merits(self, example: Example, mentioned: Tensor) -> list[float]:
-        wins = self.facts["answers"].get(example.relation, {})
+        wins = self.statistics["answers"].get(example.relation, {})
         mentions = Counter(mentioned.tolist())
         return [
             wins.get(choice, 0) + mentions[entity] / (len(mentioned) + 1)
@@ -73,6 +76,7 @@ class Majority(_Baseline):
         ]
 
 
+@register_model("tfidf")
 class TfIdf(_Baseline):
     """The candidate that, joined to the question, is closest to any one document."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +10,11 @@ from torch.nn.functional import pad
 from torch_geometric.data import Batch
 from torch_geometric.utils import scatter
 
-from graphqa._edge_types import entity_edges
-from graphqa._layout import Layout
-from graphqa.models.batches import padded
-from graphqa.nn import GatedCliqueConv, GatedRGCNConv
+from graphqa.example import Example
+from graphqa.models.base import Calls, Trace
+from graphqa.models.tensors import padded
+from graphqa.nn import NOIC, CliqueEdges, GatedCliqueConv, GatedRGCNConv
+from graphqa.storage.layout import ENTITY_EDGES, Layout
 from graphqa.text.spans import span_members
 
 _CONCEPT_FEATURES = 4  # the columns of `concept_x`
@@ -100,12 +102,49 @@ class EntityMemory(nn.Module):
     def forward(self, batch: Batch, mentions: Tensor) -> Memory:
         place = batch.place[:, : self.places]
         states = self.input(torch.cat([mentions, place, batch.anchor[:, None]], dim=1))
-        relations = entity_edges().relations(batch)
+        relations = CliqueEdges(ENTITY_EDGES[:2]).relations(batch)
         for _ in range(self.hops):
             states = self.conv(states, relations)
         return Memory(
             *padded(states, batch.ptr.diff()), states, batch.batch, getattr(batch, "position", None)
         )
+
+
+class Enrichment(nn.Module):
+    """R-GCN states enter a pretrained encoder's output through a gate that starts shut."""
+
+    def __init__(self, layout: Layout, model_channels: int, channels: int, hops: int) -> None:
+        super().__init__()
+        self.entities = EntityMemory(layout, model_channels, channels, hops)
+        self.concepts = None
+        if layout.concept_relations:
+            self.concepts = ConceptMemory(layout, model_channels, channels, hops)
+        kinds = 1 if self.concepts is None else 2
+        self.noic = NOIC(model_channels, kinds * channels, start_shut=True)
+
+    def forward(
+        self, batch: Batch, examples: Sequence[Example], embed: Any, states: Tensor
+    ) -> Tensor:
+        texts = [[document.content for document in example.documents] for example in examples]
+        nodes = zip(batch.batch.tolist(), batch.doc.tolist(), batch.span.tolist(), strict=True)
+        mentions = [texts[graph][doc][start:end] for graph, doc, (start, end) in nodes]
+        memories = [self.entities(batch, embed(mentions))]
+        if self.concepts is not None:
+            concepts = [name.replace("_", " ") for names in batch.concepts for name in names]
+            memories.append(self.concepts(batch, embed(concepts)))
+        return self.noic(states, *join(memories))
+
+
+def gate_trace(calls: Calls, batch: Batch, kinds: list[str]) -> Trace:
+    if not calls:
+        return Trace()
+    intakes, attentions = zip(*(noic.explain(*inputs) for noic, inputs in calls), strict=True)
+    attention = torch.cat(attentions).mean((0, 1)).tolist()
+    found = Trace(gates=[float(intake.abs().mean()) for intake in intakes])
+    for kind in kinds:
+        size = batch.num_nodes if kind == "entities" else int(batch[f"num_{kind}"])
+        found.slots[kind], attention = attention[:size], attention[max(size, 1) :]
+    return found
 
 
 def _concept_memory(batch: Batch, slots: Tensor, mask: Tensor, states: Tensor) -> Memory:

@@ -1,1 +1,1 @@
-"""Tokens, tags and encoders."""
+"""Tokens, stems, names, tags and encoders."""

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import conv1d
 from torch.nn.utils.rnn import pack_sequence
 
-from graphqa._folders import StrPath
-from graphqa.text._elmo_files import Affine, LstmLayer, read_elmo
+from graphqa.registry import register_encoder
+from graphqa.text.elmo_files import Affine, LstmLayer, read_elmo
+from graphqa.text.encoders import Encoder
 from graphqa.text.tokens import Tokens
 
 # The marks that follow the 256 bytes in the table of characters.
@@ -21,27 +23,27 @@ _WORDS_AT_ONCE = 256
 _STEPS_AT_ONCE = 32
 
 
-class ElmoEncoder:
+@register_encoder("elmo")
+class ElmoEncoder(Encoder):
     """A word's layers: its character network's output, twice over, then each biLM layer's.
 
     Each text is read whole, from a zero state. The original carries the state from one batch to
     the next, which makes a text's vectors depend on the texts before it.
 
     Args:
-        folder: Holds one `*options.json` and one `*weights.hdf5`.
-        device: Where to compute. The vectors are returned on the CPU.
+        name: A folder that holds one `*options.json` and one `*weights.hdf5`.
     """
 
-    def __init__(self, folder: StrPath, *, device: str | torch.device = "cpu") -> None:
-        self._device = torch.device(device)
-        self._options, self._weights, self.fingerprint = read_elmo(Path(folder), self._device)
+    def __init__(self, name: str, settings: Any = None, device: torch.device | str = "cpu") -> None:
+        super().__init__(name, settings, device)
+        self._options, self._weights, self.fingerprint = read_elmo(Path(name), self.device)
         self.layers = self._options.lstm.n_layers + 1
         self.channels = 2 * self._options.lstm.projection_dim
 
     def encode(self, texts: Sequence[Tokens]) -> list[Tensor]:
         longest_first = sorted(range(len(texts)), key=lambda number: -len(texts[number]))
         vectors: dict[int, Tensor] = {}
-        with torch.autocast(self._device.type, enabled=False):  # a training loop may have it on
+        with torch.autocast(self.device.type, enabled=False):  # a training loop may have it on
             for start in range(0, len(texts), _TEXTS_AT_ONCE):
                 numbers = longest_first[start : start + _TEXTS_AT_ONCE]
                 batch = self._encode_sorted([texts[number] for number in numbers])
@@ -68,7 +70,7 @@ class ElmoEncoder:
         length = self._options.char_cnn.max_characters_per_token
         marked = [[_WORD_START, *spelling[: length - 2], _WORD_END] for spelling in spellings]
         padded = [word + [_PADDING] * (length - len(word)) for word in marked]
-        characters = torch.tensor(padded, device=self._device)  # [spellings, length]
+        characters = torch.tensor(padded, device=self.device)  # [spellings, length]
         return torch.cat([self._spell(part) for part in characters.split(_WORDS_AT_ONCE)])[rows]
 
     def _spell(self, characters: Tensor) -> Tensor:

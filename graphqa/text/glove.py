@@ -1,12 +1,9 @@
 """Word vectors from a GloVe text file (Pennington, Socher and Manning 2014)."""
 
-import gzip
 import hashlib
-import io
 import logging
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import chain, islice, takewhile
@@ -17,9 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphqa._folders import StrPath
-from graphqa._progress import progress
 from graphqa.errors import GraphQAError
+from graphqa.runtime.progress import progress
+from graphqa.storage.files import StrPath, open_text
+from graphqa.text.encoders import Encoder
 from graphqa.text.tokens import Tokens
 
 logger = logging.getLogger(__name__)
@@ -39,7 +37,7 @@ class _Row(NamedTuple):
     text: str
 
 
-class GloveEncoder:
+class GloveEncoder(Encoder):
     """Gives a word the vector of its exact spelling, else of its lower case, else zeros.
 
     The whole file is held as float32: 2.6 GB for the 2.2 million words of `glove.840B.300d`.
@@ -51,9 +49,8 @@ class GloveEncoder:
         encoded_words, unknown_words: How many words it has encoded, and how many got zeros.
     """
 
-    layers = 1
-
     def __init__(self, path: StrPath) -> None:
+        super().__init__(str(path))
         words, self._vectors = _read(Path(path))
         self._rows: dict[str, int] = {}
         for row, word in enumerate(words):
@@ -121,20 +118,17 @@ def _rows(path: Path) -> Iterator[_Row]:
         raise GraphQAError(f"{path} {cause}. {_HOW_TO_GET}")
     try:
         with ExitStack() as stack:
+            member = _only_member(path, stack) if path.suffix.lower() == ".zip" else None
             # Copies of the official files hold a few words in other encodings.
-            file = io.TextIOWrapper(_open(path, stack), "utf-8-sig", errors="surrogateescape")
+            file = open_text(path, errors="surrogateescape", opened=member)
             for line, text in enumerate(stack.enter_context(file), start=1):
                 if text := text.replace("\t", " ").strip(" \n"):
                     yield _Row(line, text)
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, zipfile.BadZipFile) as error:
         raise GraphQAError(f"Cannot read {path}: {error}. {_HOW_TO_GET}") from error
 
 
-def _open(path: Path, stack: ExitStack) -> IO[bytes] | gzip.GzipFile:
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path)
-    if path.suffix.lower() != ".zip":
-        return path.open("rb")
+def _only_member(path: Path, stack: ExitStack) -> IO[bytes]:
     archive = stack.enter_context(zipfile.ZipFile(path))
     names = [name for name in archive.namelist() if not (name.endswith("/") or "__MACOSX/" in name)]
     if len(names) != 1:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Literal
 
 from graphqa.text.tags import load_tagger, tagger_installed
@@ -10,6 +10,9 @@ from graphqa.text.tokens import SENTENCE_ENDS, Tokens, stop_words
 
 NameFinder = Literal["auto", "spacy", "capitals"]
 
+OPENING_WORDS = 12
+# An encyclopedia's paragraph opens with its topic, and one of these follows.
+_AFTER_TOPIC = frozenset(["is", "was", "are", "were", "(", ",", ":", ";", ".", "refers"])
 _QUALIFIER = re.compile(r"\s*\([^()]*\)\s*$")
 _JOINERS = frozenset(["of", "de", "du", "la", "van", "von", "der", "-", "&"])
 _AMOUNTS = frozenset(["CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTITY", "TIME"])
@@ -18,6 +21,21 @@ _AMOUNTS = frozenset(["CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTI
 def title_name(title: str) -> str:
     """`Mercury (planet)` is mentioned as `Mercury`."""
     return _QUALIFIER.sub("", title).strip() or title
+
+
+def topic_length(tokens: Tokens) -> int:
+    opening = tokens.words[:OPENING_WORDS]
+    return next((i for i, word in enumerate(opening) if i and word in _AFTER_TOPIC), len(opening))
+
+
+def opening_topic(tokens: Tokens) -> str:
+    """What a text with no title is about, by its first words."""
+    start = int(tokens.words[:1] in (["The"], ["A"], ["An"]))
+    end = topic_length(tokens)
+    name = sum(1 for _ in takewhile(lambda word: word[0].isupper(), tokens.words[start:end]))
+    if name and end - start - name > 2:  # a sentence that begins with a name, not a long title
+        end = start + name
+    return tokens.text[tokens.starts[start] : tokens.ends[end - 1]] if start < end else ""
 
 
 def resolve(finder: NameFinder) -> NameFinder:

@@ -14,48 +14,10 @@ if TYPE_CHECKING:
 _MODEL = "en_core_web_sm"
 
 # Stores hold positions in these lists, so they may only grow at the end. Position 0 is no tag.
-NER_TAGS = [
-    "",
-    "CARDINAL",
-    "DATE",
-    "EVENT",
-    "FAC",
-    "GPE",
-    "LANGUAGE",
-    "LAW",
-    "LOC",
-    "MONEY",
-    "NORP",
-    "ORDINAL",
-    "ORG",
-    "PERCENT",
-    "PERSON",
-    "PRODUCT",
-    "QUANTITY",
-    "TIME",
-    "WORK_OF_ART",
-]
-POS_TAGS = [
-    "",
-    "ADJ",
-    "ADP",
-    "ADV",
-    "AUX",
-    "CCONJ",
-    "DET",
-    "INTJ",
-    "NOUN",
-    "NUM",
-    "PART",
-    "PRON",
-    "PROPN",
-    "PUNCT",
-    "SCONJ",
-    "SYM",
-    "VERB",
-    "X",
-    "SPACE",
-]
+_NER = "CARDINAL DATE EVENT FAC GPE LANGUAGE LAW LOC MONEY NORP ORDINAL ORG PERCENT PERSON PRODUCT"
+_POS = "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X SPACE"
+NER_TAGS = ["", *_NER.split(), "QUANTITY", "TIME", "WORK_OF_ART"]
+POS_TAGS = ["", *_POS.split()]
 
 
 def tag(texts: Sequence[Tokens]) -> list[list[tuple[int, int]]]:

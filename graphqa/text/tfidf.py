@@ -1,8 +1,14 @@
-"""Similarity of texts by their words."""
+"""The weight of a word by its rarity, and the similarity of texts by their words."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+
+
+def idf(frequency: Any, total: int, smoothing: float = 0.5) -> Any:
+    """The inverse document frequency of a word, or of each, found in so many of `total` texts."""
+    return np.log(1 + total / (smoothing + frequency))
 
 
 def tfidf_similarity(queries: Sequence[str], documents: Sequence[str]) -> np.ndarray:

@@ -1,18 +1,20 @@
 """Words with their places in the text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
+
+import Stemmer
 
 # spaCy peels punctuation off a run of characters in quadratic time, so endless runs are parted.
 _ENDLESS_RUN = re.compile(r"(?<!\S)\S{200,}")
 _RUN_PART = 100
-_STEM = 5
 _COLUMNS = ["IDX", "LENGTH", "IS_SPACE"]
 
 SENTENCE_ENDS = frozenset(".!?")
+Stemming = Literal["snowball", "prefix"]
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,35 @@ def tokenize(text: str) -> Tokens:
     return Tokens(text, words, [start for start, _ in places], [end for _, end in places])
 
 
+def sentence_numbers(texts: Sequence[Tokens]) -> list[list[int]]:
+    """The sentence of each word, counted from 0 over all the texts."""
+    numbers: list[list[int]] = []
+    sentence = -1
+    for tokens in texts:
+        numbers.append([])
+        for previous in [".", *tokens.words][: len(tokens)]:
+            sentence += previous in SENTENCE_ENDS
+            numbers[-1].append(sentence)
+    return numbers
+
+
 def content_words(words: Iterable[str]) -> list[str]:
     """The distinct words, in lower case, that are neither stop words nor punctuation."""
     lowered, ignored = dict.fromkeys(word.lower() for word in words), stop_words()
     return [word for word in lowered if word not in ignored and word[0].isalnum()]
 
 
-def stems(words: Iterable[str]) -> list[str]:
-    """The distinct beginnings of the content words, so that `designer` meets `designed`."""
-    beginnings = (word[:_STEM] if word.isalpha() else word for word in content_words(words))
+def stems(words: Iterable[str], stemmer: Stemming = "snowball") -> list[str]:
+    """The distinct stems of the content words, so that `designer` meets `designed`."""
+    if stemmer == "snowball":
+        return list(dict.fromkeys(snowball(content_words(words))))
+    # Runs of format version 1 were trained on five-letter beginnings.
+    beginnings = (word[:5] if word.isalpha() else word for word in content_words(words))
     return list(dict.fromkeys(word.removesuffix("s") or word for word in beginnings))
+
+
+def snowball(words: list[str]) -> list[str]:
+    return Stemmer.Stemmer("english", 0).stemWords(words)  # threads cannot share a stemmer
 
 
 @cache

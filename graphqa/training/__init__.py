@@ -1,1 +1,1 @@
-"""Recipes, the one fit loop, runs and prediction."""
+"""Recipes, the one fit loop, and runs."""

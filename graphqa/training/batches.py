@@ -1,19 +1,23 @@
-"""Which examples make up each step, and loading them."""
+"""Where examples come from, which of them make up each step, and loading them."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from typing import Any
 
 import torch
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, Data
 
+from graphqa.datasets.examples import Examples
+from graphqa.errors import GraphQAError
 from graphqa.example import Example
 from graphqa.graphs.builder import GraphBuilder
-from graphqa.graphs.dataset import GraphDataset
-from graphqa.graphs.question_graph import QuestionGraph
-from graphqa.graphs.structure import Fields
+from graphqa.graphs.dataset import GraphDataset, GraphList, Graphs, with_edges
+
+Source = Iterable[Example] | Graphs
 
 
 @dataclass(frozen=True)
@@ -21,41 +25,94 @@ class Loaded:
     batch: Batch
     examples: list[Example]
 
-    @classmethod
-    def collate(cls, graphs: Iterable[tuple[Example, Fields]], device: torch.device) -> "Loaded":
-        examples, fields = zip(*graphs, strict=True)
-        batch = Batch.from_data_list([QuestionGraph.from_fields(own) for own in fields])
-        return cls(batch if device.type == "cpu" else batch.to(device), list(examples))
+    def without_gold(self) -> "Loaded":
+        batch = copy(self.batch)
+        if isinstance(batch.y, torch.Tensor):
+            batch.y = torch.full_like(batch.y, -1)
+        return Loaded(batch, [example.without_gold() for example in self.examples])
 
 
+@dataclass(frozen=True)
 class Loader:
-    """Loads batches of a store, encoding them then and there if it holds no vectors."""
+    """Takes graphs from how they are kept to how a model reads them.
 
-    def __init__(self, dataset: GraphDataset, builder: GraphBuilder | None) -> None:
-        self.dataset, self._builder = dataset, builder
+    Attributes:
+        source: Its transform and its choice of edges are applied.
+        builder: Encodes stored graphs, if their store holds no vectors.
+    """
+
+    source: Any
+    device: torch.device
+    edges: bool = False
+    builder: GraphBuilder | None = None
 
     def __len__(self) -> int:
-        return len(self.dataset)
+        return len(self.source)
 
-    def load(self, positions: Sequence[int], device: torch.device) -> Loaded:
-        graphs = [self.dataset._stored(position) for position in positions]
-        if self._builder is not None and "x" not in graphs[0][1]:
-            return Loaded.collate(self._builder.with_vectors(graphs), device)
-        return Loaded.collate(graphs, device)
+    def graphs(self, positions: Sequence[int]) -> tuple[list[Data], list[Example]]:
+        graphs = [self.source._stored(position) for position in positions]
+        examples = [self.source.example(position) for position in positions]
+        if self.builder is not None and "x" not in graphs[0]:
+            graphs = self.builder._completed(graphs, [e.without_gold() for e in examples])
+        return self.transformed(graphs), examples
 
-    def load_all(self, batches: Iterable[Sequence[int]], device: torch.device) -> Iterator[Loaded]:
+    def transformed(self, graphs: list[Data]) -> list[Data]:
+        transform = getattr(self.source, "transform", None)
+        if self.edges or (transform and self.source._edges):
+            complement = getattr(self.source, "_complement", False)
+            graphs = [with_edges(graph, complement) for graph in graphs]
+        return [*map(transform, graphs)] if transform else graphs
+
+    def collate(self, graphs: list[Data], examples: Sequence[Example]) -> Loaded:
+        batch = Batch.from_data_list(graphs)
+        return Loaded(batch if self.device.type == "cpu" else batch.to(self.device), list(examples))
+
+    def load(self, positions: Sequence[int]) -> Loaded:
+        return self.collate(*self.graphs(positions))
+
+    def load_all(self, batches: Iterable[Sequence[int]]) -> Iterator[Loaded]:
         """Loads each batch while the one before it is in use."""
-        if self._builder is not None:  # it shares a tokenizer with the model, so it cannot overlap
-            yield from (self.load(batch, device) for batch in batches)
+        # An encoder shares its tokenizer with the model, and a transform its random numbers.
+        if self.builder is not None or self.source.transform:
+            yield from map(self.load, batches)
             return
         with ThreadPoolExecutor(1) as thread:
-            loading = (thread.submit(self.load, batch, device) for batch in batches)
+            loading = (thread.submit(self.load, batch) for batch in batches)
             for current, _ in pairwise(chain(loading, [None])):
                 assert current is not None
                 yield current.result()
 
 
-def hold_out(dataset: GraphDataset, share: float, seed: int) -> tuple[list[int], list[int]]:
+def as_source(given: Iterable[Example] | Iterable[Data]) -> Source:
+    if isinstance(given, GraphDataset | GraphList | Examples):
+        return given
+    items: list[Any] = list(given)  # they are read twice
+    return GraphList(items) if items and isinstance(items[0], Data) else items
+
+
+def examples_of(source: Source) -> Iterable[Example]:
+    return map(source.example, range(len(source))) if isinstance(source, Graphs) else source
+
+
+def name_of(source: Source) -> str:
+    if isinstance(source, Graphs):
+        return source._name
+    return str(source) if isinstance(source, Examples) else "The input"
+
+
+def count_usable(source: Source, objection: Callable[[Example], str]) -> int:
+    """Counts the examples, and refuses before any slow work if one lacks what is needed."""
+    if isinstance(source, GraphList) and not source.has_examples:
+        return len(source)
+    count = 0
+    for example in examples_of(source):
+        if cause := objection(example):
+            raise GraphQAError(f"{name_of(source)}, example {example.id}: {cause}")
+        count += 1
+    return count
+
+
+def hold_out(dataset: Graphs, share: float, seed: int) -> tuple[list[int], list[int]]:
     """Positions to train and to validate on. Questions about the same documents stay together."""
     groups: dict[int, list[int]] = {}
     for position in range(len(dataset)):

@@ -3,29 +3,49 @@
 import logging
 import random
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 
 import torch
-from accelerate.utils import gather_object
+from pydantic import BaseModel
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
-from graphqa._progress import progress
-from graphqa._workers import workers
 from graphqa.errors import GraphQAError
-from graphqa.graphs.summary import describe_losses
 from graphqa.metrics import example_scores
-from graphqa.models import Model
+from graphqa.models.base import Model
+from graphqa.runtime.counts import describe_losses
+from graphqa.runtime.progress import progress
+from graphqa.runtime.workers import Workers, autocast
+from graphqa.storage.tensors import Weights, read_tensors, write_tensors
 from graphqa.training.batches import Loaded, Loader, epoch_batches, in_batches, text_length
-from graphqa.training.checkpoint import Checkpoint, Epoch, Progress, Weights
-from graphqa.training.inference import answer, autocast
 from graphqa.training.settings import TrainingSettings
 
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_CHECKPOINTS = 300
+
+
+class Epoch(BaseModel):
+    loss: float
+    seconds: float
+    seconds_loading: float
+    valid_examples: int = 0
+    valid_loss: float | None = None
+    valid_score: float | None = None
+
+
+class Progress(BaseModel):
+    """The finished epochs, and how far the next has come."""
+
+    history: list[Epoch] = []
+    best_epoch: int = 0
+    step: int = 0
+    total_steps: int = 0
+    current: Epoch = Epoch(loss=0, seconds=0, seconds_loading=0)
 
 
 class Trainer:
@@ -39,26 +59,36 @@ class Trainer:
     """
 
     def __init__(
-        self, model: Model, settings: TrainingSettings, seed: int, checkpoint: Path
+        self,
+        model: Model,
+        settings: TrainingSettings,
+        seed: int,
+        checkpoint: Path,
+        workers: Workers,
+        train: Loader,
+        valid: Loader,
     ) -> None:
-        self._team = workers()
-        self._model, self._settings, self._seed = model.to(self._team.device), settings, seed
+        self._workers, self._train, self._valid = workers, train, valid
+        self._model, self._settings, self._seed = model.to(self._workers.device), settings, seed
         self._checkpoint, self._saved_at = checkpoint, time.monotonic()
+        if any(map(is_lazy, model.parameters())):  # they take their sizes from a first batch
+            first = train.load([0])
+            model.eval()(first.batch, first.examples)
         self._weights = model.trained_parameters()
         self._optimizer = torch.optim.AdamW(
             self._weights.values(), weight_decay=settings.weight_decay, fused=True
         )
         self.progress = Progress()
-        self.best = _copy(self._weights)
+        self.best = self._state()
         self._average = _copy(self._weights) if settings.average else {}
         if checkpoint.exists():
-            self._restore(Checkpoint.read(checkpoint))
-        self._parallel = self._team.prepare_model(model)
+            self._restore()
+        self._parallel = workers.parallel(model)
 
-    def epochs(self, train: Loader, valid: Loader) -> Iterator[Epoch]:
+    def epochs(self) -> Iterator[Epoch]:
         """Trains until it is done, and yields each epoch once its checkpoint is written."""
-        settings = self._settings
-        lengths = [text_length(train.dataset.example(position)) for position in range(len(train))]
+        settings, train = self._settings, self._train
+        lengths = [text_length(train.source.example(position)) for position in range(len(train))]
         while not self._done():
             epoch = len(self.progress.history)
             order = f"{self._seed} {epoch}"
@@ -67,9 +97,9 @@ class Trainer:
             self._optimizer.param_groups[0]["lr"] = settings.learning_rate / 2**halvings
             self._train_on(train, batches[self.progress.step :])
             if epoch == 0:
-                for line in describe_losses(self._model.cuts):
+                for line in describe_losses(self._model.counts):
                     logger.info(line)
-            self._close_epoch(valid)
+            self._close_epoch(self._valid)
             self._save()
             yield self.progress.history[-1]
 
@@ -78,13 +108,15 @@ class Trainer:
         return epochs >= self._settings.epochs or 0 < patience <= epochs - self.progress.best_epoch
 
     def _train_on(self, train: Loader, batches: list[list[int]]) -> None:
-        team, state = self._team, self.progress
-        shares = [batch[team.process_index :: team.num_processes] for batch in batches]
+        workers, state = self._workers, self.progress
+        shares = [batch[workers.rank :: workers.count] for batch in batches]
         # A worker left without an example must still take part in the exchange of gradients.
-        stream = train.load_all((share or [0] for share in shares), team.device)
+        stream = train.load_all(share or [0] for share in shares)
         with progress(f"Epoch {len(state.history) + 1}", len(batches)) as advance:
             for batch, share in zip(batches, shares, strict=True):
                 started = time.monotonic()
+                step_seed = f"{self._seed} {state.total_steps} {workers.rank}"
+                torch.manual_seed(random.Random(step_seed).getrandbits(63))
                 loaded = next(stream)
                 state.current.seconds_loading += time.monotonic() - started
                 state.current.loss += self._step(loaded, len(batch), bool(share)) / len(train)
@@ -95,17 +127,15 @@ class Trainer:
 
     def _step(self, loaded: Loaded, batch_size: int, counts: bool) -> float:
         """Returns the summed loss of the whole batch, of which `loaded` is this worker's share."""
-        team, state = self._team, self.progress
-        step_seed = f"{self._seed} {state.total_steps} {team.process_index}"
-        torch.manual_seed(random.Random(step_seed).getrandbits(63))
-
+        workers, state = self._workers, self.progress
         self._model.train()
         self._optimizer.zero_grad()
-        with autocast(team.device, self._settings.precision):
+        with autocast(workers.device, self._settings.precision):
             total = self._parallel(loaded.batch, loaded.examples).sum() * counts
-        team.backward(total * team.num_processes / batch_size)
-        norm = team.clip_grad_norm_(self._weights.values(), self._settings.clip or torch.inf)
-        loss = float(team.reduce(total.detach(), "sum"))
+        (total * workers.count / batch_size).backward()
+        clip = self._settings.clip or torch.inf
+        norm = torch.nn.utils.clip_grad_norm_(self._weights.values(), clip)
+        loss = sum(workers.gather([total.item()]))
         if not (norm + loss).isfinite():
             raise GraphQAError(
                 f"The loss or its gradient is not a number in epoch {len(state.history) + 1}, "
@@ -130,31 +160,34 @@ class Trainer:
                 self._validate(valid, epoch)
             merits = [self._merit(epoch) for epoch in state.history]
             if not len(valid) or merits[-1] > max(merits[:-1], default=-torch.inf):
-                state.best_epoch, self.best = len(state.history), _copy(self._weights)
+                state.best_epoch, self.best = len(state.history), self._state()
         state.step, state.current = 0, Progress().current
         figures = {"loss": epoch.loss, "valid loss": epoch.valid_loss, "valid": epoch.valid_score}
         told = ", ".join(f"{name} {x:.2f}" for name, x in figures.items() if x is not None)
         logger.info("Epoch %d: %s (%.0f s)", len(state.history), told, epoch.seconds)
 
     def _merit(self, epoch: Epoch) -> float:
-        by_loss = self._settings.monitor == "loss"
+        by_loss = self._settings.monitor == "loss" or epoch.valid_score is None
         return -(epoch.valid_loss or 0.0) if by_loss else epoch.valid_score or 0.0
 
     @torch.no_grad()
     def _validate(self, valid: Loader, epoch: Epoch) -> None:
-        team, scores, losses = self._team, [], []
+        workers, scores, losses = self._workers, [], []
         self._model.eval()
         batches = in_batches(range(len(valid)), self._settings.batch_size)
-        for batch in batches[team.process_index :: team.num_processes]:
-            loaded = valid.load(batch, team.device)
-            with autocast(team.device, self._settings.precision):
-                if self._settings.monitor == "loss":
+        for batch in batches[workers.rank :: workers.count]:
+            loaded = valid.load(batch)
+            blind = loaded.without_gold()
+            scored = self._model._gives_answers and all(e.answers for e in loaded.examples)
+            with autocast(workers.device, self._settings.precision):
+                if self._settings.monitor == "loss" or not scored:
                     losses += self._model(loaded.batch, loaded.examples).tolist()
-                answers = [prediction.answer for prediction in answer(self._model, loaded)]
-            scores += example_scores(answers, loaded.examples)
-        scores, losses = gather_object(scores), gather_object(losses)
-        epoch.valid_examples = len(scores)
-        epoch.valid_score, epoch.valid_loss = fmean(scores), fmean(losses) if losses else None
+                if scored:
+                    predictions = self._model.predict(blind.batch, blind.examples)
+                    scores += example_scores([p.answer for p in predictions], loaded.examples)
+        scores, losses = workers.gather(scores), workers.gather(losses)
+        epoch.valid_examples = len(valid)
+        epoch.valid_score, epoch.valid_loss = (fmean(x) if x else None for x in (scores, losses))
 
     @contextmanager
     def _averaged_weights(self) -> Iterator[None]:
@@ -165,15 +198,23 @@ class Trainer:
 
     def _save(self) -> None:
         self._saved_at = time.monotonic()
-        if self._team.is_main_process:
-            tensors = {"weights": _copy(self._weights), "average": self._average, "best": self.best}
+        if self._workers.is_main:
+            tensors = {"weights": self._state(), "average": self._average, "best": self.best}
             for number, moments in self._optimizer.state_dict()["state"].items():
                 tensors[f"adam{number}"] = moments
-            Checkpoint(self.progress, tensors).write(self._checkpoint)
+            flat = {f"{g}/{name}": t for g, group in tensors.items() for name, t in group.items()}
+            write_tensors(self._checkpoint, flat, self.progress.model_dump_json())
 
-    def _restore(self, checkpoint: Checkpoint) -> None:
-        tensors, device = checkpoint.tensors, self._team.device
-        self.progress, self.best = checkpoint.progress, tensors["best"]
+    def _state(self) -> Weights:
+        return _copy(self._model._saved_state())
+
+    def _restore(self) -> None:
+        (flat, note), device = read_tensors(self._checkpoint), self._workers.device
+        tensors: dict[str, Weights] = defaultdict(dict)
+        for key, tensor in flat.items():
+            group, name = key.split("/", 1)
+            tensors[group][name] = tensor
+        self.progress, self.best = Progress.model_validate_json(note), tensors["best"]
         self._model.load_state_dict(tensors["weights"], strict=False)
         self._average = {name: tensor.to(device) for name, tensor in tensors["average"].items()}
         moments = {int(g.removeprefix("adam")): t for g, t in tensors.items() if "adam" in g}

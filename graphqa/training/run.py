@@ -7,80 +7,133 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-from accelerate.utils import gather_object
+import torch
+from pydantic import BaseModel
+from torch.nn.parameter import is_lazy
+from torch_geometric.data import Data
 
-from graphqa._folders import StrPath
-from graphqa._progress import progress
-from graphqa._workers import workers
-from graphqa.errors import GraphQAError
+from graphqa.errors import GraphQAError, TooLarge
 from graphqa.example import Example, Prediction
-from graphqa.graphs.builder import GraphBuilder
-from graphqa.graphs.dataset import GraphDataset
-from graphqa.graphs.mentions import TooManyMentions
-from graphqa.graphs.settings import RESOURCES
-from graphqa.graphs.sharding import in_shards
-from graphqa.graphs.store import Blueprint
-from graphqa.graphs.summary import describe_losses
-from graphqa.models import Model
-from graphqa.training.batches import Loaded, Loader, in_batches
-from graphqa.training.checkpoint import read_tensors
-from graphqa.training.inference import answer, autocast
+from graphqa.graphs.builder import GraphBuilder, GraphConfig, build
+from graphqa.graphs.dataset import GraphDataset, GraphList
+from graphqa.graphs.question_graph import channels_of, from_fields
+from graphqa.models.base import Model
+from graphqa.runtime.counts import describe_losses
+from graphqa.runtime.progress import progress
+from graphqa.runtime.workers import autocast, join_workers, own_randomness
+from graphqa.storage.files import StrPath
+from graphqa.storage.formats import RUN, WEIGHTS
+from graphqa.storage.shards import in_shards
+from graphqa.storage.tensors import read_tensors
+from graphqa.training.batches import (
+    Loaded,
+    Loader,
+    Source,
+    as_source,
+    count_usable,
+    examples_of,
+    in_batches,
+    name_of,
+)
+from graphqa.training.loop import Epoch
+from graphqa.training.parts import load_parts
 from graphqa.training.recipe import Recipe
-from graphqa.training.run_files import RUN, WEIGHTS, RunManifest
-from graphqa.training.sources import count_usable, examples_of, name_of
 
 logger = logging.getLogger(__name__)
 
+Device = str | torch.device | None
+
+
+class RunManifest(BaseModel):
+    recipe: dict[str, Any]
+    graphs: GraphConfig
+    seed: int
+    data_fingerprint: str
+    train_examples: int
+    valid_examples: int
+    versions: dict[str, str]
+    fingerprints: dict[str, str] = {}
+    transformed: bool = False
+    finished: bool = False
+    best_epoch: int = 0
+    history: list[Epoch] = []
+    statistics: dict[str, Any] = {}
+
+    def stored_recipe(self, folder: Path) -> Recipe:
+        self.graphs.check_registered()
+        return Recipe.stored(self.recipe, folder)
+
+
+def read_weights(folder: Path) -> dict[str, torch.Tensor]:
+    if not (folder / WEIGHTS).exists():
+        raise GraphQAError(f"{folder} has no weights yet. Run `graphqa fit --resume` on it.")
+    return read_tensors(folder / WEIGHTS)[0]
+
 
 class Run:
-    """Load one with `Run.load`, once for any number of questions.
+    """A trained model. Load one with `Run.load`, once for any number of questions.
 
     Attributes:
         model: The `torch.nn.Module`.
     """
 
-    def __init__(self, recipe: Recipe, blueprint: Blueprint, model: Model) -> None:
-        self._recipe, self._blueprint = recipe, blueprint
-        self._device = workers().device
-        self.model = model.to(self._device).eval()
+    def __init__(
+        self,
+        recipe: Recipe,
+        graphs: GraphConfig,
+        model: Model,
+        device: Device = None,
+        transformed: bool = False,
+    ) -> None:
+        self._recipe, self._graphs, self._transformed = recipe, graphs, transformed
+        self._workers = join_workers(device)
+        self.model = model.to(self._workers.device).eval()
 
     @classmethod
-    def load(cls, folder: StrPath, settings: Mapping[str, Any] | None = None) -> Self:
+    def load(
+        cls, folder: StrPath, settings: Mapping[str, Any] | None = None, *, device: Device = None
+    ) -> Self:
         """Opens what `fit` wrote or, given the word `pretrained`, the reader with no training.
 
         Args:
             settings: New places for the encoder, the word vectors or the index, and settings that
                 training did not fix, such as `batch_size`.
+            device: Such as `cpu` or `cuda:1`. By default it is a GPU if there is one.
         """
+        device = join_workers(device).device
         if folder == "pretrained":
-            return cls._pretrained(settings)
+            return cls._pretrained(settings, device)
         folder = Path(folder)
-        manifest = RUN.read_manifest_as(folder, RunManifest)
-        if not (folder / WEIGHTS).exists():
-            raise GraphQAError(f"{folder} has no weights yet. Run `graphqa fit --resume` on it.")
+        manifest = RUN.read_manifest(folder, RunManifest)
+        trained = manifest.stored_recipe(folder)
+        weights = read_weights(folder)
         if not manifest.finished:
             logger.warning("%s is unfinished: using its best epoch so far.", folder)
-        trained = Recipe.from_dict(manifest.recipe, str(folder))
         recipe = trained.updated(settings)
-        free = {*RESOURCES, "batch_size", "precision", "encoder_precision"}
-        recipe.check_differs_only_in(free | recipe.model_type.adjustable, trained, folder)
-        blueprint = manifest.blueprint.model_copy(update={"settings": recipe.graph})
-        model = recipe.model_type(recipe.model, blueprint.layout, manifest.facts)
-        weights, _ = read_tensors(folder / WEIGHTS)
-        shapes = {name: weight.shape for name, weight in model.trained_parameters().items()}
-        if shapes != {name: weight.shape for name, weight in weights.items()}:
+        recipe.check_differs_only_in(recipe.adjustable(), trained, folder)
+        graphs = recipe.graph_config(like=manifest.graphs)
+        parts = load_parts(recipe, device, manifest.fingerprints)
+        with own_randomness():
+            model = recipe.model_type(
+                recipe.parts["model"], graphs.layout, manifest.statistics, **parts
+            )
+        wanted = model._saved_state()
+        if wanted.keys() != weights.keys() or not all(
+            is_lazy(own) or own.shape == weights[name].shape for name, own in wanted.items()
+        ):
             raise RUN.damaged(folder / WEIGHTS, "its weights are not those of the run's recipe")
         model.load_state_dict(weights, strict=False)
-        return cls(recipe, blueprint, model)
+        return cls(recipe, graphs, model, device, manifest.transformed)
 
     @classmethod
-    def _pretrained(cls, settings: Mapping[str, Any] | None) -> Self:
+    def _pretrained(cls, settings: Mapping[str, Any] | None, device: torch.device) -> Self:
         recipe = Recipe.load("reader").updated(settings)
         if recipe.to_dict().get("graph") == "none":
             recipe = recipe.updated({"entity_graph": False, "chains": False})
-        builder = GraphBuilder(recipe.graph)
-        model = recipe.model_type(recipe.model, builder.blueprint.layout, {})
-        run = cls(recipe, builder.blueprint, model)
+        builder, graphs = recipe.graph_config().open(device)
+        parts = load_parts(recipe, device)
+        model = recipe.model_type(recipe.parts["model"], graphs.layout, {}, **parts)
+        run = cls(recipe, graphs, model, device)
         run._builder = builder
         return run
 
@@ -89,47 +142,72 @@ class Run:
         """The recipe's name, and the value of each of its settings."""
         return self._recipe.to_dict()
 
-    def predict(self, examples: Iterable[Example] | GraphDataset) -> list[Prediction]:
-        """An answer for each example, in order. Under `torchrun` the workers share them."""
-        if isinstance(examples, Iterator):
-            examples = list(examples)  # they are read twice
-        total = count_usable(examples, answers=False, candidates=self.model.needs_candidates)
+    def predict(self, examples: Iterable[Example] | Iterable[Data]) -> list[Prediction]:
+        """An answer for each example, or each graph, in order. `torchrun`'s workers share them."""
+        source = as_source(examples)
+        total = count_usable(source, lambda example: self.model._objection(example, False))
         found = []
-        self.model.cuts.clear()
+        self.model.counts.clear()
         with progress("Answering", total) as advance:
-            for turn, loaded in self._batches(examples):
-                with autocast(self._device, self._recipe.training.precision):
-                    found.append((turn, answer(self.model, loaded)))
+            for turn, loaded in self._batches(source):
+                blind = loaded.without_gold()
+                with torch.no_grad(), self._autocast():
+                    found.append((turn, self.model.predict(blind.batch, blind.examples)))
                 advance(len(loaded.examples))
-        for line in describe_losses(self.model.cuts):
+        for line in describe_losses(self.model.counts):
             logger.info(line)
-        in_order = sorted(gather_object(found), key=lambda pair: pair[0])
+        in_order = sorted(self._workers.gather(found), key=lambda pair: pair[0])
         return [prediction for _, predictions in in_order for prediction in predictions]
+
+    def _autocast(self) -> torch.autocast:
+        return autocast(self._workers.device, self._recipe.training.precision)
 
     @cached_property
     def _builder(self) -> GraphBuilder:
-        if self.model.needs_encoders:
-            return GraphBuilder.like(self._blueprint)
-        # A baseline may have been fitted on another recipe's store.
-        bare = dict.fromkeys(RESOURCES, "none") | {"tags": False}
-        return GraphBuilder(self._blueprint.settings.model_copy(update=bare))
+        graphs = self._graphs
+        if not self.model._needs_encoders:  # a baseline may be fitted on another recipe's store
+            bare = dict.fromkeys(graphs.fingerprints or (), "none") | {"tags": False}
+            graphs = GraphConfig(builder=graphs.builder, settings=graphs.settings | bare)
+        return graphs.open(self._workers.device)[0]
 
-    def _batches(self, source: Iterable[Example] | GraphDataset) -> Iterator[tuple[int, Loaded]]:
+    def _batches(self, source: Source) -> Iterator[tuple[int, Loaded]]:
         """This worker's batches, each with its turn among all workers' work."""
-        team, size = workers(), self._recipe.training.batch_size
-        mine = (team.process_index, None, team.num_processes)
-        if isinstance(source, GraphDataset) and source._manifest.blueprint.matches(self._blueprint):
-            stored = source._manifest.blueprint.settings.store_vectors
-            loader = Loader(source, None if stored else self._builder)
-            for turn, batch in islice(enumerate(in_batches(range(len(source)), size)), *mine):
-                yield turn, loader.load(batch, self._device)
+        workers, size = self._workers, self._recipe.training.batch_size
+        mine = (workers.rank, None, workers.count)
+        stored = isinstance(source, GraphDataset) and source._config.matches(self._graphs)
+        builder = self._builder if stored and not source._config.is_complete else None  # type: ignore[union-attr]
+        loader = Loader(source, workers.device, self.model.needs_edges, builder)
+        if (
+            self._transformed
+            and not isinstance(source, GraphList)
+            and not getattr(source, "transform", None)
+        ):
+            logger.warning("The run was trained with a transform, and these graphs have none.")
+        if stored or isinstance(source, GraphList):
+            for turn, batch in islice(enumerate(in_batches(range(len(loader)), size)), *mine):
+                graphs, examples = loader.graphs(batch)
+                yield turn, loader.collate(self._checked(graphs), examples)
             return
         self._builder.counts.clear()
+        skip_invalid = getattr(source, "skip_invalid", False)
         for turn, shard in islice(enumerate(in_shards(examples_of(source))), *mine):
-            graphs = self._builder.build(shard)
+            built = build(self._builder, shard, skip_invalid=skip_invalid)
             try:
-                while batch_graphs := list(islice(graphs, size)):
-                    yield turn, Loaded.collate(batch_graphs, self._device)
-            except TooManyMentions as error:
-                raise GraphQAError(f"{name_of(source)}, {error}. Shorten it.") from None
-        self.model.cuts.update(self._builder.counts)
+                while pairs := list(islice(built, size)):
+                    graphs = loader.transformed([from_fields(fields) for _, fields in pairs])
+                    yield turn, loader.collate(self._checked(graphs), [e for e, _ in pairs])
+            except TooLarge as error:
+                advice = "Shorten it, or pass --skip-invalid."
+                raise GraphQAError(f"{name_of(source)}, {error}. {advice}") from None
+        self.model.counts.update(self._builder.counts)
+
+    def _checked(self, graphs: list[Data]) -> list[Data]:
+        trained, found = self._graphs.layout.channels, channels_of(graphs[0])
+        for name in trained if self.model._needs_encoders else ():
+            if found.get(name) != trained[name]:
+                raise GraphQAError(
+                    f"The run was trained on graphs whose '{name}' has {trained[name]} channels, "
+                    f"and in these it has {found.get(name, 'none')}. Give `Run.predict` graphs "
+                    "that were made or transformed as its own were."
+                )
+        return graphs

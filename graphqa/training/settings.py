@@ -4,10 +4,12 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from graphqa._settings import Settings
+from graphqa.registry import Settings
 
 
 class TrainingSettings(Settings):
+    adjustable = frozenset({"batch_size", "precision"})
+
     epochs: NonNegativeInt = 10
     """The most passes over the training examples."""
     patience: NonNegativeInt = 5

@@ -1,0 +1,1 @@
+"""What users call. The package exports these functions and classes at its top."""

@@ -1,0 +1,1 @@
+"""The triple index, the linking of words to it, ConceptNet paths and subgraphs."""

@@ -1,0 +1,170 @@
+"""Selects the paths from a question into its context (Bauer, Wang and Bansal, 2018)."""
+
+import hashlib
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import zip_longest
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from graphqa.knowledge.index import Arrays
+from graphqa.knowledge.linking import Match, NameTable, link_concepts
+from graphqa.knowledge.path_search import (
+    MAX_PATHS_PER_ROOT,
+    NumberedPath,
+    build_neighbourhood,
+    search,
+)
+from graphqa.text.tokens import Tokens
+
+Strategy = Literal["paths", "random", "single-hop"]
+_DRAWS_PER_ROOT = 4 * MAX_PATHS_PER_ROOT
+
+
+class ConceptPath(NamedTuple):
+    """`relations[i]` labels the step from `concepts[i]` to `concepts[i + 1]`."""
+
+    concepts: tuple[str, ...]
+    relations: tuple[str, ...]
+    score: float
+
+
+class Occurrence(NamedTuple):
+    """Tokens count over all documents end to end, characters within their own document."""
+
+    document: int
+    token_start: int
+    token_end: int
+    character_start: int
+    character_end: int
+
+
+class Context:
+    def __init__(
+        self, graph: Arrays, table: NameTable, documents: Sequence[Tokens], match: Match
+    ) -> None:
+        self.graph = graph
+        self.documents = documents
+        self._mentions = link_concepts(table, documents, match)
+        mentioned = [mention.concept for mentions in self._mentions for mention in mentions]
+        self.near = build_neighbourhood(
+            graph, table.stop_concepts, np.array(mentioned, np.int64), sum(map(len, documents))
+        )
+
+    @cached_property
+    def places(self) -> dict[int, list[Occurrence]]:
+        """Where each of the context's concepts stands, in reading order."""
+        places = defaultdict(list)
+        offset = 0
+        for document, tokens in enumerate(self.documents):
+            for start, end, concept in self._mentions[document]:
+                characters = tokens.starts[start], tokens.ends[end - 1]
+                places[concept].append(
+                    Occurrence(document, offset + start, offset + end, *characters)
+                )
+            offset += len(tokens)
+        return dict(places)
+
+
+class SelectedPaths(NamedTuple):
+    """One question's concepts and paths."""
+
+    roots: list[int]
+    paths: list[NumberedPath]
+    names: dict[int, str]  # of the paths' concepts, in order of first appearance
+    context: Context
+
+    def named_paths(self, relations: Sequence[str]) -> list[ConceptPath]:
+        name, label = self.names.__getitem__, relations.__getitem__
+        return [
+            ConceptPath(tuple(map(name, concepts)), tuple(map(label, edge_types)), score)
+            for concepts, edge_types, score in self.paths
+        ]
+
+
+class PathSelector:
+    def __init__(self, graph: Arrays) -> None:
+        self._graph = graph
+        self._table = NameTable(graph)
+
+    def select(
+        self,
+        questions: Sequence[Tokens],
+        documents: Sequence[Tokens],
+        match: Match,
+        strategy: Strategy,
+    ) -> Iterator[SelectedPaths]:
+        context = Context(self._graph, self._table, documents, match)
+
+        @cache  # Questions about one story share many of their concepts.
+        def paths_of(root: int) -> list[NumberedPath]:
+            return STRATEGIES[strategy](context, root)
+
+        for mentions in link_concepts(self._table, questions, match):
+            roots = list(dict.fromkeys(mention.concept for mention in mentions))
+            ranks = zip_longest(*map(paths_of, roots))
+            paths = [path for rank in ranks for path in rank if path]
+            concepts = dict.fromkeys(concept for path in paths for concept in path.concepts)
+            yield SelectedPaths(roots, paths, self._table.names(concepts), context)
+
+
+def nine_digits(score: float) -> float:
+    """What paths are ordered by, so that rounding noise never breaks a tie.
+
+    The digits are significant ones, since a product of four shares can be below 1e-9.
+    """
+    return float(f"{score:.8e}")
+
+
+def _tree_paths(context: Context, root: int) -> list[NumberedPath]:
+    paths = search(context.graph, context.near, root)
+    return sorted(paths, key=lambda path: (-nine_digits(path.score), path.concepts))
+
+
+def _single_hops(context: Context, root: int) -> list[NumberedPath]:
+    """The tree's first level: the root's most frequent neighbours in the context."""
+    graph, near = context.graph, context.near
+    node = near.node_of[root]
+    if node < 0:
+        return []
+    children = near.by_frequency[near.starts[node] : near.starts[node + 1]][:MAX_PATHS_PER_ROOT]
+    concepts, scores = near.concept_of[children], near.weights[children] / near.totals[node]
+    first, last = graph.edge_starts[root : root + 2]
+    edge_types = graph.edge_types[first + graph.neighbours[first:last].searchsorted(concepts)]
+    steps = zip(concepts.tolist(), edge_types.tolist(), scores.tolist(), strict=True)
+    return [NumberedPath([root, concept], [type], score) for concept, type, score in steps]
+
+
+def _random_steps(context: Context, root: int) -> list[NumberedPath]:
+    """Steps from a random concept of the context to a random neighbour, scored by their chance.
+
+    The root only seeds the draws, so that the steps are no answer to the question.
+    """
+    graph, near = context.graph, context.near
+    concepts = near.concept_of[: len(near.weights)]
+    if not len(concepts):
+        return []
+    # Of Python's generator, only `random()` is promised to stay the same between versions.
+    draw = random.Random(hashlib.sha256(b"%d " % root + concepts.tobytes()).digest()).random
+    steps: dict[int, NumberedPath] = {}
+    for _ in range(_DRAWS_PER_ROOT):
+        source = int(concepts[int(draw() * len(concepts))])
+        first, last = graph.edge_starts[source : source + 2].tolist()
+        edge = first + int(draw() * (last - first))
+        target = int(graph.neighbours[edge])
+        if near.node_of[target] >= 0:
+            chance = 1 / (len(concepts) * (last - first))
+            steps[edge] = NumberedPath([source, target], [int(graph.edge_types[edge])], chance)
+        if len(steps) == MAX_PATHS_PER_ROOT:
+            break
+    return list(steps.values())
+
+
+STRATEGIES: dict[Strategy, Callable[[Context, int], list[NumberedPath]]] = {
+    "paths": _tree_paths,
+    "random": _random_steps,
+    "single-hop": _single_hops,
+}

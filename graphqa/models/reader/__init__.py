@@ -1,0 +1,1 @@
+"""A pretrained reader, for which a graph selects the passages."""

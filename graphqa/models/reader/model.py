@@ -1,0 +1,215 @@
+"""The `reader` recipe: selection, a prompt and a language model, and perhaps BAG's vote."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from graphqa.errors import GraphQAError
+from graphqa.example import Example, Prediction
+from graphqa.models.bag import Bag, BagSettings, count_answers
+from graphqa.models.base import Highlight, Model, Statistics, Trace, recorded_calls, require
+from graphqa.models.memories import Enrichment, gate_trace
+from graphqa.models.reader.selection import PassageScorer, by_rule, by_tfidf
+from graphqa.nn import NOIC
+from graphqa.readers.base import Reading
+from graphqa.readers.prompts import FittedPrompt, fit_prompt
+from graphqa.readers.seq2seq import Seq2SeqReader
+from graphqa.registry import Settings, register_model
+from graphqa.storage.layout import Layout
+
+# A run records these, so changing them changes new runs only.
+_BAG_SETTINGS = BagSettings(
+    channels=64,
+    hidden_channels=32,
+    hops=3,
+    edge_types=3,
+    dropout=0.3,
+    mean_per_relation=True,
+    output_states=True,
+    use_place=True,
+    use_prior=True,
+    use_likeness=True,
+    vector_scale=0.03,
+)
+
+
+class GraphReaderSettings(Settings):
+    adjustable = frozenset({"reader", "graph", "selection", "bag_weight"})
+
+    reader: str = "seq2seq"
+    """The kind of language model."""
+    graph: Literal["both", "select", "enrich", "none"] = "both"
+    """How the graph helps: it selects passages, enriches the encoder's output, or both."""
+    selection: Literal["learned", "rule", "tfidf"] = "learned"
+    """Who selects. Untrained, the scorer is the rule; tfidf takes as many passages as the rule."""
+    bag_weight: NonNegativeFloat = 1.0
+    """With candidates, how much the scores of a BAG trained beside it count; 0 for no BAG."""
+    graph_channels: PositiveInt = 32
+    """The width of the R-GCNs."""
+    hops: NonNegativeInt = 2
+    """Their rounds."""
+    lora_rank: NonNegativeInt = 0
+    """Also train LoRA adapters of this rank in the pretrained model; 0 for none."""
+    reading_share: float = Field(default=0.25, gt=0, le=1)
+    """The share of each batch that goes through the pretrained model in training."""
+
+
+@register_model("reader")
+class GraphReader(Model):
+    """Without statistics it is untrained, and has only the language model and the rule."""
+
+    settings_type = GraphReaderSettings
+    needs_edges = False
+    _parts = ("reader",)
+
+    def __init__(
+        self, settings: GraphReaderSettings, layout: Layout, statistics: Statistics, reader: Any
+    ) -> None:
+        super().__init__(settings, layout, statistics)
+        self.lm, self.stemmer = reader, layout.stemmer
+        self.selects = settings.graph in ("select", "both")
+        if self.selects:
+            require(layout.passage_features, "chains of passages", "--recipe reader")
+        parts = set(statistics.get("parts", ()))
+        channels, hops = settings.graph_channels, settings.hops
+        if parts - {"lora"}:
+            require(layout.entity_graph, "entity graphs", "--recipe reader")
+        if parts & {"lora", "enrichment"} and not isinstance(reader, Seq2SeqReader):
+            raise GraphQAError(
+                "Only a sequence-to-sequence reader can be enriched or given LoRA adapters. "
+                "Pass --set graph=select --set lora_rank=0."
+            )
+        if "lora" in parts:
+            reader.add_lora(settings.lora_rank)
+        self.scorer = PassageScorer(layout, channels, hops) if "scorer" in parts else None
+        self.bag = None
+        if "bag" in parts:
+            self.bag = Bag(BagSettings(**statistics["bag_settings"]), layout, statistics["answers"])
+        self.enrichment = None
+        if "enrichment" in parts:
+            self.enrichment = Enrichment(layout, reader.channels, channels, hops)
+
+    @classmethod
+    def gather_statistics(cls, settings: Any, examples: Iterable[Example]) -> Statistics:
+        answers = count_answers(example for example in examples if example.candidates)
+        wanted = {
+            "lora": settings.lora_rank,
+            "scorer": settings.graph in ("select", "both") and settings.selection == "learned",
+            "enrichment": settings.graph in ("enrich", "both"),
+            "bag": settings.graph != "none" and settings.bag_weight and answers["offers"],
+        }
+        parts = [part for part, on in wanted.items() if on]
+        return {"parts": parts, "answers": answers, "bag_settings": _BAG_SETTINGS.model_dump()}
+
+    def forward(self, batch: Batch, examples: Sequence[Example]) -> Tensor:
+        losses = batch.x.new_zeros(len(examples))
+        if self.scorer is not None:
+            losses = losses + self.scorer.loss(batch, examples)
+        if self.bag is not None and (chosen := _with_candidates(examples)):
+            own_losses = self.bag(*_subset(batch, examples, chosen))
+            losses = losses.index_add(0, batch.y.new_tensor(chosen), own_losses)
+        if self.enrichment is not None or self.settings.lora_rank:
+            # The small models above need many more steps than the large one can afford.
+            share = self.settings.reading_share if self.training else 1
+            chosen = torch.randperm(len(examples))[: math.ceil(share * len(examples))].tolist()
+            batch, examples = _subset(batch, examples, chosen)
+            blind = [example.without_gold() for example in examples]
+            prompts = [fitted.prompt for fitted in self.prompts(batch, blind)]
+            answers = [example.answers[0] for example in examples]
+            own_losses = self.lm.loss(prompts, answers, **self._enriching(batch, blind))
+            losses = losses.index_add(0, batch.y.new_tensor(chosen), own_losses)
+        return losses
+
+    def predict(self, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
+        fitted = self.prompts(batch, examples)
+        readings = self.lm.read([own.prompt for own in fitted], **self._enriching(batch, examples))
+        votes = self._votes(batch, examples)
+        return [
+            replace(_prediction(example, reading, votes.get(i)), evidence=fitted[i].documents)
+            for i, (example, reading) in enumerate(zip(examples, readings, strict=True))
+        ]
+
+    def trace(self, batch: Batch, example: Example, answer: str) -> Trace:
+        [(prompt, parts, _)] = self.prompts(batch, [example])
+        with recorded_calls(self, NOIC) as calls:
+            weighed = []
+            if isinstance(self.lm, Seq2SeqReader):
+                weighed = self.lm.attention(prompt, answer, **self._enriching(batch, [example]))
+        found = gate_trace(calls, batch, ["entities", "concepts"][: 1 + ("concepts" in batch)])
+        at = 0
+        for doc, part in parts:
+            at = prompt.text.find(part, at)
+            shift = example.documents[doc].content.find(part) - at
+            found.text += [
+                Highlight(doc, max(start, at) + shift, end + shift, weight)
+                for start, end, weight in weighed
+                if at < end <= at + len(part)
+            ]
+        # It has no copying mechanism: a word counts as copied if the passages hold it.
+        read = " ".join(prompt.passages).casefold()
+        found.copied = [(word, float(word.casefold() in read)) for word in answer.split()]
+        return found
+
+    @torch.no_grad()
+    def prompts(self, batch: Batch, examples: Sequence[Example]) -> list[FittedPrompt]:
+        if self.selects:
+            scorer = self.scorer if self.settings.selection == "learned" else None
+            selected = by_rule(batch, examples, scorer)
+            if self.settings.selection == "tfidf":
+                selected = [by_tfidf(e)[: len(s)] for e, s in zip(examples, selected, strict=True)]
+        else:
+            selected = [by_tfidf(example) for example in examples]
+        fitted = [
+            fit_prompt(self.lm, example, own, self.selects and not example.candidates, self.stemmer)
+            for example, own in zip(examples, selected, strict=True)
+        ]
+        self.counts["prompts_cut"] += sum(own.shortened for own in fitted)
+        return fitted
+
+    def _enriching(self, batch: Batch, examples: Sequence[Example]) -> dict[str, Any]:
+        if self.enrichment is None or self.settings.graph not in ("enrich", "both"):
+            return {}
+        return {"enrich": partial(self.enrichment, batch, examples, self.lm.embed)}
+
+    def _votes(self, batch: Batch, examples: Sequence[Example]) -> dict[int, Tensor]:
+        """BAG's weighted log-probabilities, for the examples that have candidates."""
+        chosen = _with_candidates(examples)
+        if self.bag is None or self.settings.graph == "none" or not chosen:
+            return {}
+        scores = self.bag.choice_log_probabilities(*_subset(batch, examples, chosen)).cpu()
+        return dict(zip(chosen, self.settings.bag_weight * scores, strict=True))
+
+    def _saved_state(self) -> dict[str, Tensor]:
+        return {name: weight.detach() for name, weight in self.trained_parameters().items()}
+
+    @classmethod
+    def _reads_paths(cls, settings: Any) -> bool:
+        return settings.graph in ("enrich", "both")
+
+
+def _prediction(example: Example, reading: Reading, votes: Tensor | None) -> Prediction:
+    if not example.candidates:
+        return Prediction(example.id, reading.answer)
+    scores = torch.tensor(reading.scores)
+    if votes is not None:
+        scores = scores + votes[: len(scores)]
+    return Prediction.from_choices(example, scores.softmax(0).tolist())
+
+
+def _with_candidates(examples: Sequence[Example]) -> list[int]:
+    return [i for i, example in enumerate(examples) if example.candidates]
+
+
+def _subset(
+    batch: Batch, examples: Sequence[Example], chosen: list[int]
+) -> tuple[Batch, Sequence[Example]]:
+    if chosen == list(range(len(examples))):
+        return batch, examples
+    return Batch.from_data_list(batch.index_select(chosen)), [examples[i] for i in chosen]

@@ -1,0 +1,1 @@
+"""Pretrained language models: passages in, an answer out."""

@@ -1,0 +1,1 @@
+"""The corpus index, and the passages near a question."""

@@ -1,0 +1,33 @@
+"""The counts of a build or of a model, in words."""
+
+from collections.abc import Mapping
+
+_HELD = ("examples", "nodes", "candidates", "paths")
+_LOSSES = {
+    "contexts_cut": "Cut {contexts_cut:,} contexts at max_context_tokens, by {tokens_cut:,} "
+    "tokens in all.",
+    "paths_cut": "Left out {paths_cut:,} paths past max_paths.",
+    "unknown_words": "{unknown_words:,} words are not among the word vectors, and got zeros.",
+    "contexts_focused": "Read the best-matching sentences, up to focus_tokens, of "
+    "{contexts_focused:,} contexts.",
+    "prompts_cut": "Shortened {prompts_cut:,} prompts to max_tokens.",
+    "skipped": "Skipped {skipped:,} invalid examples.",
+}
+_MISSING = {
+    "candidates_without_mention": "With no mention: {candidates_without_mention:,} candidates, "
+    "{answers_without_mention:,} answers.",
+    "examples_without_path": "With no path: {examples_without_path:,} examples.",
+}
+_WORDED = {*_HELD, *_LOSSES, *_MISSING, "tokens_cut", "answers_without_mention"}
+
+
+def describe(counts: Mapping[str, int]) -> list[str]:
+    held = ", ".join(f"{counts[name]:,} {name}" for name in _HELD if counts.get(name))
+    missing = [sentence.format(**counts) for name, sentence in _MISSING.items() if name in counts]
+    return [f"{held}.", *missing, *describe_losses(counts)]
+
+
+def describe_losses(counts: Mapping[str, int]) -> list[str]:
+    """A count without a sentence of its own, such as a plug-in's, is given by its name."""
+    worded = [sentence.format(**counts) for name, sentence in _LOSSES.items() if counts.get(name)]
+    return worded + [f"{n:,} {name}." for name, n in counts.items() if n and name not in _WORDED]

@@ -1,0 +1,1 @@
+"""Files and folders: atomic writes, manifests, shards, format versions and their migrations."""

@@ -1,0 +1,33 @@
+"""Arrays as `.npy` files that are mapped into memory, and their checksums."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from graphqa.storage.folders import FolderFormat
+
+
+def write_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """Returns each array's checksum, for the manifest."""
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array, allow_pickle=False)
+    return {name: checksum(array) for name, array in arrays.items()}
+
+
+def map_array(format: FolderFormat, path: Path) -> np.ndarray:
+    try:
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except FileNotFoundError:
+        raise format.damaged(path, "it is missing") from None
+    except OSError:
+        raise
+    except Exception as error:  # NumPy lets out whatever its header parser raises.
+        raise format.damaged(path, "it is cut short, or is no NumPy array") from error
+
+
+def checksum(array: np.ndarray) -> str:
+    digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
+    digest.update(array.ravel().view(np.uint8).data)
+    return digest.hexdigest()

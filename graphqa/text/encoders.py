@@ -1,0 +1,128 @@
+"""What every source of word vectors offers, and the one for encoders on the Hugging Face hub."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from graphqa.registry import ENCODERS, Settings, register_encoder
+from graphqa.text.pretrained import load_pretrained, weights_fingerprint
+from graphqa.text.spans import span_means
+from graphqa.text.tokens import Tokens
+
+_WINDOW = 256
+_OVERLAP = 48
+_PIECES_IN_BATCH = {"cpu": 2048, "cuda": 32768}
+
+
+class Encoder(ABC):
+    """A frozen map from words to vectors.
+
+    Args:
+        name: The value of the `encoder` setting.
+        settings: An instance of `settings_type`.
+        device: Where to compute.
+
+    Attributes:
+        layers: How many vectors a word gets. A model learns a mix of them if there are several.
+        channels: The width of each.
+        fingerprint: Tells these weights from any others, wherever they are kept.
+    """
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    layers: int = 1
+    channels: int
+    fingerprint: str = ""
+
+    def __init__(self, name: str, settings: Any = None, device: torch.device | str = "cpu") -> None:
+        self.settings, self.device = settings, torch.device(device)
+
+    @abstractmethod
+    def encode(self, texts: Sequence[Tokens]) -> list[Tensor]:
+        """A float32 CPU tensor `[words, layers * channels]` for each text, whatever its length.
+
+        A text's vectors do not depend on the other texts, or on earlier calls.
+        """
+
+
+def encoder_kind(name: str) -> str:
+    """Which registered encoder the `encoder` setting means: it may also be a model or a folder."""
+    if name in ENCODERS.all():
+        return name
+    return "elmo" if any(Path(name).glob("*options.json")) else "hub"
+
+
+@register_encoder("hub")
+class HubEncoder(Encoder):
+    """Gives a word the mean of its pieces' last hidden states.
+
+    A long text is read in overlapping windows, and a piece takes its state from the window in
+    which it has more context.
+    """
+
+    def __init__(self, name: str, settings: Any = None, device: torch.device | str = "cpu") -> None:
+        super().__init__(name, settings, device)
+        self._tokenizer, model = load_pretrained(name, "AutoModel", "encoder")
+        self.channels: int = model.config.hidden_size
+        self.fingerprint = weights_fingerprint(model)
+        self._model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
+        self._window = min(_WINDOW, self._tokenizer.model_max_length)
+
+    @torch.no_grad()
+    def encode(self, texts: Sequence[Tokens]) -> list[Tensor]:
+        if not texts:
+            return []
+        overlap = min(_OVERLAP, self._window // 4)
+        windows = self._tokenizer(
+            [tokens.text for tokens in texts],
+            max_length=self._window,
+            stride=overlap,
+            truncation=True,
+            return_overflowing_tokens=True,  # so that truncating starts a window and cuts nothing
+            return_offsets_mapping=True,
+            return_special_tokens_mask=True,
+        )
+        states = dict(self._hidden_states(windows["input_ids"]))
+        text_of = windows["overflow_to_sample_mapping"]
+        vectors = []
+        for text, group in groupby(range(len(text_of)), key=text_of.__getitem__):
+            own = list(group)
+            pieces, places = [], []
+            for window in own:
+                real = [
+                    i for i, flag in enumerate(windows["special_tokens_mask"][window]) if not flag
+                ]
+                start = 0 if window == own[0] else overlap // 2
+                stop = len(real) if window == own[-1] else len(real) - (overlap + 1) // 2
+                pieces.append(states.pop(window)[real[start:stop]])
+                offsets = windows["offset_mapping"][window]
+                places += [offsets[i] for i in real[start:stop]]
+            vectors.append(_word_means(texts[text], torch.cat(pieces), places))
+        return vectors
+
+    def _hidden_states(self, windows: list[list[int]]) -> Iterator[tuple[int, Tensor]]:
+        """Batches windows of like length, since padding costs as much as text."""
+        order = sorted(range(len(windows)), key=lambda window: len(windows[window]))
+        budget = _PIECES_IN_BATCH.get(self.device.type, _PIECES_IN_BATCH["cpu"])
+        while order:
+            size = budget // max(len(windows[order[-1]]), 1)
+            order, batch = order[:-size], order[-size:]
+            rows = [torch.tensor(windows[window] or [0]) for window in batch]
+            ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(self.device)
+            output = self._model(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long())
+            yield from zip(batch, output.last_hidden_state.float().cpu(), strict=True)
+
+
+def _word_means(tokens: Tokens, pieces: Tensor, places: list[tuple[int, int]]) -> Tensor:
+    """Averages the pieces that overlap each word; the two may well be cut at different places."""
+    piece_starts, piece_ends = torch.tensor(places, dtype=torch.long).view(-1, 2).T.contiguous()
+    first = torch.searchsorted(
+        piece_ends, torch.tensor(tokens.starts, dtype=torch.long), right=True
+    )
+    after = torch.searchsorted(piece_starts, torch.tensor(tokens.ends, dtype=torch.long))
+    return span_means(pieces, first, after)
