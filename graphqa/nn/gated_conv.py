@@ -9,6 +9,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import glorot
 from torch_geometric.utils import degree
 
+from graphqa.nn._checks import check_one_per_edge, check_range
 from graphqa.nn.clique_conv import add_messages
 from graphqa.nn.clique_relation import CliqueRelation
 
@@ -60,7 +61,8 @@ class GatedRGCNConv(_GatedUpdate, MessagePassing):
 
     Shapes:
         - **input:** `x` `[num_nodes, channels]`, `edge_index` `[2, num_edges]`, `edge_type`
-          `[num_edges]`
+          `[num_edges]`, and optionally `edge_weight` `[num_edges]`, which scales each message.
+          The mean still divides by the number of neighbours.
         - **output:** `[num_nodes, channels]`
     """
 
@@ -68,17 +70,25 @@ class GatedRGCNConv(_GatedUpdate, MessagePassing):
         super().__init__(aggr="sum")
         self._create(channels, num_relations, mean_per_relation)
 
-    def forward(self, x: Tensor, edge_index: Tensor, edge_type: Tensor) -> Tensor:
+    def forward(
+        self, x: Tensor, edge_index: Tensor, edge_type: Tensor, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        check_one_per_edge("edge_type", edge_type, edge_index)
+        check_range("edge_type", edge_type, self.num_relations)
         num_nodes = x.size(0)
         source, target = edge_index[0], edge_index[1]
         # Row j * num_relations + r is what node j sends along edges of type r.
         sent = (x @ self.weight.transpose(0, 1).flatten(1)).view(-1, self.channels)
         pool = target * self.num_relations + edge_type if self.mean_per_relation else target
         sent = sent.to(torch.promote_types(sent.dtype, torch.float32))
+        share = 1 / degree(pool, sent.size(0), sent.dtype)[pool]
+        if edge_weight is not None:
+            check_one_per_edge("edge_weight", edge_weight, edge_index)
+            share = share * edge_weight
         received = self.propagate(  # type: ignore[operator]
             torch.stack([source * self.num_relations + edge_type, target]),
             x=(sent, None),
-            share=1 / degree(pool, sent.size(0), sent.dtype)[pool],
+            share=share,
             size=(sent.size(0), num_nodes),
         )
         own = x @ self.root

@@ -1,0 +1,23 @@
+"""Checks of indices that would otherwise read the wrong row without a word."""
+
+import torch
+from torch import Tensor
+
+
+def check_range(name: str, index: Tensor, size: int) -> None:
+    if index.is_floating_point():
+        raise ValueError(f"Expected integers in {name}, got {index.dtype}")
+    outside = (index < 0) | (index.long() >= size)
+    if torch.compiler.is_compiling():
+        # A branch on a tensor's values would break the graph.
+        torch._assert_async(~outside.any(), f"{name} is out of range")
+    elif outside.any():
+        raise ValueError(f"Expected {name} from 0 to {size - 1}, got {int(index[outside][0])}")
+
+
+def check_one_per_edge(name: str, values: Tensor, edge_index: Tensor) -> None:
+    if values.shape != edge_index.shape[1:]:
+        raise ValueError(
+            f"Expected {name} of shape [{edge_index.size(1)}], one for each edge, "
+            f"got {list(values.shape)}"
+        )
