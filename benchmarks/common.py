@@ -10,19 +10,25 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
+from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, TypeAdapter
 
 import graphqa
-from graphqa._memory import keep_freed_memory
+from graphqa.cli.allocator import keep_freed_memory
 from graphqa.metrics import example_scores
+from graphqa.storage.files import file_fingerprint, write_atomically
+from graphqa.storage.formats import FOLDER_FORMATS, INDEX, RUN, WEIGHTS
 
 DATA = Path(os.environ.get("GRAPHQA_DATA", Path(__file__).parents[2] / "shared" / "data"))
 # Stores, indexes and runs that several benchmarks use are built once and kept here.
 WORK = Path(os.environ.get("GRAPHQA_WORK", Path(__file__).parents[1] / "runs" / "benchmarks"))
+
+_PREDICTIONS = TypeAdapter(list[graphqa.Prediction])
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -67,30 +73,33 @@ def paired_interval(scores: Sequence[float], baseline: Sequence[float]) -> str:
 
 
 def built(name: str, inputs: Path | Sequence[Path], **arguments: Any) -> Path:
-    """The store of this name in WORK, built unless it is there."""
-    if not (WORK / name).exists():
-        graphqa.build_graphs(inputs, WORK / name, **arguments)
-    return WORK / name
+    """The store of these inputs and arguments, built unless WORK has it."""
+    store = kept(name, inputs, arguments, _recipe(arguments.get("recipe") or "bag"))
+    if not store.exists():
+        graphqa.build_graphs(inputs, store, **arguments)
+    return store
 
 
 def fitted(name: str, store: Any, **arguments: Any) -> Path:
-    """The run of this name in WORK, trained or resumed unless it is finished."""
-    graphqa.fit(store, WORK / name, resume=True, **arguments)
-    return WORK / name
+    """The run of this store and these arguments, trained or resumed unless it is finished."""
+    run = kept(name, store, arguments, _recipe(arguments.get("recipe")))
+    if not (RUN.holds(run) and RUN.read_fields(run)["finished"]):
+        graphqa.fit(store, run, resume=True, **arguments)
+    return run
 
 
 def training_minutes(run: Path) -> str:
-    history = json.loads((run / "run.json").read_text())["history"]
-    return f"{sum(epoch['seconds'] for epoch in history) / 60:.0f}"
+    return f"{graphqa.info(run)['training_seconds'] / 60:.0f}"
 
 
 def answered(name: str, run: Any, source: Any, **settings: Any) -> list[graphqa.Prediction]:
-    """A run's predictions, kept in WORK under this name so that tables can share them."""
-    path = WORK / f"{name}.json"
+    """A run's predictions, kept in WORK so that tables can share them."""
+    recipe = _recipe("reader") if run == "pretrained" else None
+    path = Path(f"{kept(name, run, source, settings, recipe)}.json")
     if not path.exists():
         predictions = graphqa.Run.load(run, settings).predict(source)
-        path.write_text(json.dumps([asdict(prediction) for prediction in predictions]))
-    return [graphqa.Prediction(**fields) for fields in json.loads(path.read_text())]
+        write_atomically(path, _PREDICTIONS.dump_json(predictions))
+    return _PREDICTIONS.validate_json(path.read_bytes())
 
 
 def scores_of(predictions: Sequence[graphqa.Prediction], examples: Sequence[Any]) -> np.ndarray:
@@ -98,9 +107,36 @@ def scores_of(predictions: Sequence[graphqa.Prediction], examples: Sequence[Any]
 
 
 def conceptnet_index() -> Path:
-    if not (WORK / "conceptnet").exists():
-        graphqa.index_conceptnet(DATA / "conceptnet/english-partial.tsv.gz", WORK / "conceptnet")
-    return WORK / "conceptnet"
+    triples = DATA / "conceptnet/english-partial.tsv.gz"
+    index = kept("conceptnet", triples, INDEX.version)
+    if not index.exists():
+        graphqa.index_conceptnet(triples, index)
+    return index
+
+
+def kept(name: str, *sources: Any) -> Path:
+    """A place in WORK that changes with the content of `sources`, and with graphqa's version."""
+    key = json.dumps([version("graphqa"), sources], default=_content, sort_keys=True)
+    return WORK / f"{name}-{sha256(key.encode()).hexdigest()[:12]}"
+
+
+def _recipe(name: Any) -> dict[str, Any] | None:
+    return name and {key: own["value"] for key, own in graphqa.recipe_settings(name).items()}
+
+
+def _content(source: Any) -> Any:
+    if isinstance(source, Path):
+        if source.is_file():
+            return file_fingerprint(source)
+        # A manifest holds the checksums of all else in its folder, but for a run's weights.
+        names = [*(format.manifest_name for format in FOLDER_FORMATS), WEIGHTS]
+        vouching = [source / name for name in names if (source / name).is_file()]
+        return vouching or sorted(file for file in source.rglob("*") if file.is_file())
+    if isinstance(source, BaseModel):
+        return source.model_dump()
+    if isinstance(source, graphqa.GraphDataset):
+        return source._folder, list(source.indices()), repr(source.transform)
+    return source.tolist() if hasattr(source, "tolist") else list(source)
 
 
 def measured(*arguments: object) -> tuple[float, float, str]:

@@ -1,13 +1,15 @@
-"""`info`: what a store, an index or a run holds."""
+"""`info`: what a store, a run, an index or a corpus holds."""
 
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
 
 from graphqa.errors import GraphQAError
 from graphqa.graphs.store import StoreManifest
 from graphqa.knowledge.conceptnet import ConceptNet
 from graphqa.storage.files import StrPath
-from graphqa.storage.formats import INDEX, RUN, STORE
+from graphqa.storage.formats import CORPUS, INDEX, RUN, STORE
 from graphqa.storage.shards import Shard
 from graphqa.training.run import RunManifest, read_weights
 
@@ -15,7 +17,7 @@ from graphqa.training.run import RunManifest, read_weights
 def info(path: StrPath) -> dict[str, Any]:
     """Describes a folder that graphqa wrote. A store's shards and a run's weights are checked."""
     folder = Path(path)
-    for format, describe in [(STORE, _store), (RUN, _run), (INDEX, _index)]:
+    for format, describe in [(STORE, _store), (RUN, _run), (INDEX, _index), (CORPUS, _corpus)]:
         if format.holds(folder):
             details = describe(folder)
             size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
@@ -23,7 +25,7 @@ def info(path: StrPath) -> dict[str, Any]:
             return {"kind": format.kind, "format_version": version, "bytes": size, **details}
     if STORE.is_unfinished(folder):
         raise GraphQAError(f"{folder} is unfinished. Run the command that began it again.")
-    raise GraphQAError(f"{folder} is no store, index or run.")
+    raise GraphQAError(f"{folder} is no store, run, index or corpus.")
 
 
 def _store(folder: Path) -> dict[str, Any]:
@@ -59,6 +61,16 @@ def _short_names(recipe: dict[str, Any]) -> dict[str, Any]:
     short = [key.rpartition(".")[2] for key in recipe]
     pairs = zip(short, recipe.items(), strict=True)
     return {name if short.count(name) == 1 else key: value for name, (key, value) in pairs}
+
+
+class _CorpusSummary(BaseModel):
+    counts: dict[str, Any]
+    settings: dict[str, Any]
+
+
+def _corpus(folder: Path) -> dict[str, Any]:
+    summary = CORPUS.read_manifest(folder, _CorpusSummary)
+    return {**summary.counts, "settings": summary.settings}
 
 
 def _index(folder: Path) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def download(name: str, out: Path, mirror: str | None) -> None:
 @click.argument("path", type=PATH)
 @options.as_json
 def info(path: Path, as_json: bool) -> None:
-    """Describe a store, an index or a run."""
+    """Describe a store, a run, an index or a corpus."""
     found = graphqa.info(path)
     say(json.dumps(found) if as_json else "\n".join(_lines(found)))
 

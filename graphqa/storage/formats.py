@@ -42,12 +42,21 @@ def _run_from_v1(fields: Fields) -> Fields:
     return fields
 
 
+def _index_from_v1(fields: Fields) -> Fields:
+    """Version 2 may hold more arrays, which its checksums name."""
+    return fields
+
+
 def _store_files(folder: Path, manifest: Fields) -> list[str]:
     return [shard["file"] for shard in manifest["shards"]]
 
 
 def _array_files(folder: Path, manifest: Fields) -> list[str]:
     return [f"{name}.npy" for name in manifest["checksums"]]
+
+
+def _corpus_files(folder: Path, manifest: Fields) -> list[str]:
+    return manifest["files"]
 
 
 def _run_files(folder: Path, manifest: Fields) -> list[str]:
@@ -59,8 +68,9 @@ def _run_files(folder: Path, manifest: Fields) -> list[str]:
 
 STORE = FolderFormat("store", "graphqa build-graphs", _store_files, [_store_from_v1])
 RUN = FolderFormat("run", "graphqa fit", _run_files, [_run_from_v1])
-INDEX = FolderFormat("index", "graphqa index-conceptnet", _array_files)
-FOLDER_FORMATS = (STORE, RUN, INDEX)
+INDEX = FolderFormat("index", "graphqa index-conceptnet", _array_files, [_index_from_v1])
+CORPUS = FolderFormat("corpus", "graphqa index-documents", _corpus_files)
+FOLDER_FORMATS = (STORE, RUN, INDEX, CORPUS)
 
 
 def check_output_file(out: StrPath | None, inputs: Iterable[StrPath] = ()) -> None:
