@@ -1,0 +1,242 @@
+"""A file's blocks as passages: long ones are cut, and short ones packed within their section."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+
+from graphqa.documents.outline import MAX_NAME_CHARACTERS, Block, Link, Outline
+from graphqa.documents.passage import Passage
+from graphqa.documents.titles import document_title, same_name
+
+# Code and table rows up to this long are not cut, whatever the length of a passage.
+WHOLE_CHARACTERS = 4_000
+_VERY_SHORT = 100
+# The places to cut at, best first. A full stop after an initial or `Dr` ends no sentence.
+_SENTENCE_END = re.compile(
+    r"""(?<!\b[A-Z])(?<!\b(?:Dr|Mr|Ms|St|No|vs))(?<!\bMrs)[.!?]["'”’)\]]*\s+(?![\sa-z])|[。！？]"""
+)
+_LINE_END, _SPACE = re.compile(r"\n"), re.compile(r"\s")
+_FENCE = re.compile(r"[ >]*(`{3,}|~{3,})(?=.{0,80}\n)")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(slots=True)
+class _Section:
+    document: int
+    title: str
+    headings: tuple[str, ...]
+    blocks: list[Block]
+    links: Sequence[Link] = ()
+
+
+def to_passages(outline: Outline, stem: str, max_characters: int) -> list[Passage]:
+    passages = []
+    aliases = tuple(map(composed, outline.aliases))
+    for section in _sections(outline, stem):
+        title, headings = composed(section.title), tuple(map(composed, section.headings))
+        for block in _packed(section.blocks, outline, max_characters):
+            names = (composed(name) for _, name in (*section.links, *block.links))
+            links = dict.fromkeys(name for name in names if 0 < len(name) <= MAX_NAME_CHARACTERS)
+            passages.append(
+                Passage(
+                    text=composed(block.text),
+                    title=title,
+                    headings=headings,
+                    page=block.page,
+                    line=block.line,
+                    document=section.document,
+                    aliases=aliases,
+                    links=tuple(links),
+                )
+            )
+    return passages
+
+
+def encodable(text: str) -> str:
+    """Half of a surrogate pair, which JSON and file names can hold, cannot be saved as UTF-8."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def composed(text: str) -> str:
+    return unicodedata.normalize("NFC", encodable(text))
+
+
+def parts(text: str, size: int, *, by_line: bool = False) -> Iterator[tuple[int, str]]:
+    """A text in parts of at most `size` characters, each with the number of lines before it."""
+    marks = (_LINE_END, _SPACE) if by_line else (_SENTENCE_END, _LINE_END, _SPACE)
+    start = lines = 0
+    while start < len(text):
+        end = start + size
+        if end < len(text):
+            # Leave enough for the last part to mean something.
+            end = min(end, max(len(text) - size // 4, start + size // 2))
+            cuts = (list(mark.finditer(text, start + size // 3, end)) for mark in marks)
+            end = next((found[-1].end() for found in cuts if found), end)
+            end = max(end, start + 1)
+        part = text[start:end].rstrip()
+        if part:
+            first = len(part) - len(part.lstrip())
+            if by_line or not start:
+                first = part.rfind("\n", 0, first) + 1
+            yield lines + part.count("\n", 0, first), part[first:]
+        lines += text.count("\n", start, end)
+        start = end
+
+
+def _sections(outline: Outline, stem: str) -> list[_Section]:
+    blocks = [
+        replace(block, kind="prose", depth=0)
+        if block.kind == "heading" and len(block.text) > MAX_NAME_CHARACTERS
+        else block
+        for block in outline.blocks
+        if block.text.strip()
+    ]
+    title = document_title(replace(outline, blocks=blocks), stem)
+    sections = [_Section(0, title or "", (), [])]
+    trail: list[Block] = []
+    for block, following in pairwise([*blocks, None]):
+        assert block is not None
+        last = sections[-1]
+        if block.kind != "heading":
+            if last.blocks and last.blocks[-1].page != block.page:
+                sections.append(replace(last, blocks=[]))
+            sections[-1].blocks.append(block)
+            continue
+        trail = [heading for heading in trail if heading.depth < block.depth]
+        above = tuple(heading.text for heading in trail)
+        if title is None and block.depth == 1:
+            begun = len(sections) > 1 or bool(last.blocks)
+            sections.append(_Section(last.document + begun, block.text, (), [], block.links))
+        elif not trail and same_name(block.text, last.title) and last.title:
+            if last.headings or last.links:
+                sections.append(_Section(last.document, last.title, (), []))
+            sections[-1].links = block.links
+            if following or sections[-1].blocks or len(sections) > 1:
+                continue
+        else:
+            trail.append(block)
+            headings = (*above, block.text)
+            sections.append(_Section(last.document, last.title, headings, [], block.links))
+        if not following or (following.kind == "heading" and following.depth <= block.depth):
+            sections[-1].headings = above
+            sections[-1].blocks.append(replace(block, kind="prose", depth=0))
+    return [section for section in sections if section.blocks]
+
+
+def _packed(blocks: list[Block], outline: Outline, size: int) -> Iterator[Block]:
+    """A section's passages. A block and all that belongs to it stay together if they fit in one."""
+    if len(blocks) == 1 and len(blocks[0].text) <= size:
+        yield blocks[0]
+        return
+    pieces = list(_pieces(blocks, size))
+    gaps = ["", *(_gap(one, other, outline) for (one, _), (other, _) in pairwise(pieces))]
+    ends = [0, *accumulate(len(gap + p.text) for (p, _), gap in zip(pieces, gaps, strict=True))]
+    family_ends = _family_ends([piece.depth for piece, _ in pieces])
+    first, repeated = 0, ""
+    for index, (piece, leads) in enumerate(pieces):
+        if index > first:
+            used = len(repeated) - ends[first] - len(gaps[first])
+            previous = pieces[index - 1][0]
+            if leads and all(pieces[i][0].text in leads for i in range(first, index)):
+                # A passage that ended here would say nothing that the next does not repeat.
+                fits = used + ends[index + 1] <= size or piece.kind in ("code", "row")
+            else:
+                fits = used + ends[family_ends[index]] <= size
+            if fits and not (outline.loose and _unrelated(previous, piece)):
+                continue
+            yield _joined(repeated, [p for p, _ in pieces[first:index]], gaps[first:index])
+        first, repeated = index, "".join(f"{lead}\n" for lead in leads)
+    yield _joined(repeated, [p for p, _ in pieces[first:]], gaps[first:])
+
+
+def _pieces(blocks: list[Block], size: int) -> Iterator[tuple[Block, list[str]]]:
+    """Blocks that fit in a passage, each with the lead-ins to repeat if it begins one."""
+    ancestors: list[tuple[int, str]] = []
+    introduced = False
+    for previous, block in pairwise([None, *blocks]):
+        assert block is not None
+        if block.kind != "row":
+            introduced = (
+                block.kind in ("code", "header")
+                and previous is not None
+                and previous.depth == block.depth
+                and previous.text.endswith(":")
+            )
+        if introduced:
+            block = replace(block, depth=block.depth + 1)
+        while ancestors and ancestors[-1][0] >= block.depth:
+            ancestors.pop()
+        leads = [lead for _, lead in ancestors[:1] + ancestors[1:][-1:]]
+        room = max(size - sum(len(lead) + 2 for lead in leads), size // 3, 1)
+        for piece in _cut(block, room):
+            yield piece, leads
+        if block.kind == "header":
+            ancestors.append((block.depth, block.text[:WHOLE_CHARACTERS]))
+        elif block.kind in ("prose", "item"):
+            ancestors.append((block.depth, _lead_in(block.text, size // 4)))
+
+
+def _cut(block: Block, room: int) -> Iterator[Block]:
+    whole = block.kind in ("code", "header", "row")
+    if len(block.text) <= (max(room, WHOLE_CHARACTERS) if whole else room):
+        yield block
+        return
+    fence = _FENCE.match(block.text) if block.kind == "code" else None
+    opening = block.text.partition("\n")[0] + "\n" if fence else ""
+    closing = "\n" + fence[0] if fence else ""
+    cut = list(parts(block.text, max(room, WHOLE_CHARACTERS) if fence else room, by_line=whole))
+    for index, (lines, text) in enumerate(cut):
+        links = [link for link in block.links if link[0] in text]
+        if index and fence:
+            lines, text = lines - 1, opening + text
+        if index < len(cut) - 1:
+            text += closing
+        line = block.line and block.line + lines
+        yield replace(block, text=text, line=line, links=links)
+
+
+def _lead_in(text: str, size: int) -> str:
+    """The last sentences of a text, or else its last words."""
+    if len(text) <= size:
+        return text
+    tail = text[len(text) - size :]
+    cut = _SENTENCE_END.search(tail[:-1]) or _SPACE.search(tail)
+    return tail[cut.end() if cut else 0 :].lstrip()
+
+
+def _gap(one: Block, other: Block, outline: Outline) -> str:
+    if outline.verbatim and one.line and other.line:
+        return "\n" * (other.line - one.line - one.text.count("\n")) or " "
+    return "\n" if other.kind in ("item", "row") else "\n\n"
+
+
+def _family_ends(depths: list[int]) -> list[int]:
+    """For each block, where those that belong to it end."""
+    ends = [len(depths)] * len(depths)
+    unended: list[int] = []
+    for index, depth in enumerate(depths):
+        while unended and depths[unended[-1]] >= depth:
+            ends[unended.pop()] = index
+        unended.append(index)
+    return ends
+
+
+def _unrelated(one: Block, other: Block) -> bool:
+    """In plain text, a paragraph stands alone unless it is very short or a mere caption."""
+    if other.kind != "prose" or other.depth:
+        return False
+    if len(one.text) >= _VERY_SHORT:
+        return True
+    return len(other.text) >= _VERY_SHORT and one.text.endswith((".", "!", "?"))
+
+
+def _joined(repeated: str, blocks: list[Block], gaps: list[str]) -> Block:
+    texts = [repeated, blocks[0].text]
+    for block, gap in zip(blocks[1:], gaps[1:], strict=True):
+        texts += [gap, block.text]
+    # Counted back over what is repeated, so that the passage's own lines keep their numbers.
+    line = blocks[0].line and max(blocks[0].line - repeated.count("\n"), 1)
+    links = [link for block in blocks for link in block.links]
+    return Block("prose", "".join(texts), line=line, page=blocks[0].page, links=links)

@@ -1,0 +1,301 @@
+"""Finding users' files, and reading each by its kind."""
+
+import json
+import os
+import re
+import stat
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TextIO
+
+from graphqa.documents.cutting import encodable, to_passages
+from graphqa.documents.markdown import read_markdown, read_text
+from graphqa.documents.outline import Outline, Unreadable, one_line, some
+from graphqa.documents.passage import Passage
+from graphqa.documents.records import read_collection, read_table
+from graphqa.errors import GraphQAError
+from graphqa.storage.files import check_encoding, open_text
+
+_KINDS = {
+    suffix: kind
+    for kind, suffixes in {
+        "text": ["", ".txt", ".text"],
+        "markdown": [".md", ".markdown", ".mdx"],
+        "rst": [".rst"],
+        "html": [".html", ".htm", ".xhtml"],
+        "pdf": [".pdf"],
+        "word": [".docx"],
+        "table": [".csv", ".tsv"],
+        "collection": [".json", ".jsonl", ".ndjson"],
+    }.items()
+    for suffix in suffixes
+}
+_OTHER_DOCUMENTS = {
+    ".doc",
+    ".epub",
+    ".odp",
+    ".ods",
+    ".odt",
+    ".ppt",
+    ".pptx",
+    ".rtf",
+    ".xls",
+    ".xlsx",
+}
+_UNSUPPORTED = (
+    "not of a kind that is read. Save it as text, Markdown, reStructuredText, HTML, PDF, DOCX, CSV "
+    "or JSON."
+)
+MAX_BYTES = defaultdict(
+    lambda: 50_000_000,
+    pdf=1_000_000_000,
+    word=500_000_000,
+    table=2_000_000_000,
+    collection=2_000_000_000,
+)
+_MANIFESTS = {"corpus.json", "store.json", "run.json", "index.json"}
+_MANIFEST_BYTES = 100_000_000
+_CHARSET = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
+_CAUSE = re.compile(r"(.*?)(: .*?)?(?:\. ([A-Z][^:]*)|\.)?")
+_SKIPPED_LINES = 6
+
+
+def find_files(paths: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
+    """The files to read, in a stable order, and those that are skipped, each with the cause.
+
+    A file that is named is always read. In a folder, hidden files and graphqa's own folders are
+    passed over. A file that several links lead to is listed once, by its own name if that is found.
+    """
+    found: dict[str, Path] = {}
+    skipped: dict[Path, str] = {}
+    entered: set[str] = set()
+    links: deque[Path] = deque()
+
+    def add(path: Path, real: str, name: str, *, regular: bool) -> None:
+        if not regular:
+            skipped[path] = "not a regular file"
+        elif _suffix(name) in _KINDS:
+            found.setdefault(real, path)
+        else:
+            skipped[path] = _UNSUPPORTED
+
+    def walk(top: Path) -> None:
+        folders = [(top, os.path.realpath(top))]
+        while folders:
+            folder, real = folders.pop()
+            if real in entered:
+                continue
+            entered.add(real)
+            try:
+                with os.scandir(folder) as listing:
+                    entries = {e.name: e for e in listing if not e.name.startswith((".", "~$"))}
+            except OSError as error:
+                skipped[folder] = _unreadable(error)
+                continue
+            if any(_is_manifest(folder / name) for name in _MANIFESTS & entries.keys()):
+                if folder in paths:
+                    skipped[folder] = "a folder that graphqa wrote"
+                continue
+            inner, prefix = [], real.rstrip(os.sep) + os.sep
+            for name in sorted(entries):
+                if entries[name].is_symlink():
+                    links.append(folder / name)
+                elif entries[name].is_dir():
+                    inner.append((folder / name, prefix + name))
+                else:
+                    add(folder / name, prefix + name, name, regular=entries[name].is_file())
+            folders += reversed(inner)
+
+    for path in paths:
+        if not path.exists():
+            raise GraphQAError(f"{path} does not exist.")
+        if path.is_dir():
+            walk(path)
+        else:
+            found.setdefault(os.path.realpath(path), path)
+    while links:
+        link = links.popleft()
+        try:
+            mode = link.stat().st_mode
+        except OSError:
+            skipped[link] = "a link that leads nowhere"
+            continue
+        if stat.S_ISDIR(mode):
+            walk(link)
+        else:
+            add(link, os.path.realpath(link), link.name, regular=stat.S_ISREG(mode))
+    for path in paths:
+        if path in skipped and path.is_file():
+            del skipped[path]
+    return list(found.values()), skipped
+
+
+def read_passages(
+    path: Path,
+    *,
+    encoding: str | None = None,
+    max_characters: int = 1000,
+    warn: Callable[[str], None] | None = None,
+) -> list[Passage]:
+    """A file's passages, in order. An empty file has none. Threads may call this side by side.
+
+    Args:
+        encoding: For a file that is in none of the Unicode encodings.
+        max_characters: The length of a passage. Code, table rows and records may be longer.
+        warn: Hears of what is left out, such as pages and records with no text.
+
+    Raises:
+        GraphQAError: If the file is unreadable, binary, encrypted, scanned, too large or of
+            another kind.
+    """
+    check_encoding(encoding)
+    _check_length(max_characters)
+    try:
+        passages, losses = _read(path, encoding, max_characters)
+    except GraphQAError:
+        raise
+    except Unreadable as error:
+        raise GraphQAError(f"{path} is {error}") from error
+    except OSError as error:
+        raise GraphQAError(f"{path} is {_unreadable(error)}.") from error
+    except Exception as error:
+        # Each parser has errors of its own, and no one file may stop the reading of the others.
+        detail = one_line(f"{type(error).__name__}, {error}")[:150].rstrip(".")
+        raise GraphQAError(
+            f"{path} is damaged, or not what its name says: {detail}. Save it again."
+        ) from error
+    for loss in losses if warn else ():
+        assert warn
+        warn(f"In {path}, {loss}.")
+    return passages
+
+
+def split_text(text: str, title: str = "", max_characters: int = 1000) -> list[Passage]:
+    """A string's passages, cut as those of a text file are."""
+    _check_length(max_characters)
+    outline = read_text(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+    outline.title = title
+    return to_passages(outline, "", max_characters)
+
+
+def describe_skipped(skipped: Mapping[Path, str]) -> list[str]:
+    """A few short lines on any number of files: one for each cause, the commonest first.
+
+    Args:
+        skipped: The causes that `find_files` gives, or the messages that `read_passages` raises.
+    """
+    groups: dict[str, list[tuple[Path, str, str]]] = defaultdict(list)
+    for path, message in skipped.items():
+        worded = _CAUSE.fullmatch(one_line(message.removeprefix(f"{path} is "))[:1000])
+        assert worded
+        cause, detail, advice = worded.groups("")
+        groups[cause].append((path, detail, advice))
+    ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
+    lines = []
+    for cause, files in ranked[:_SKIPPED_LINES]:
+        path, detail, advice = files[0]
+        if len(files) == 1:
+            lines.append(f"Skipped {path}, which is {cause}{detail}. {advice}")
+        else:
+            names = some([path for path, _, _ in files])
+            lines.append(f"Skipped {len(files):,} files, each {cause}: {names}. {advice}")
+    if rest := [path for _, files in ranked[_SKIPPED_LINES:] for path, _, _ in files]:
+        lines.append(f"Skipped {len(rest):,} more for other causes: {some(rest)}.")
+    return [encodable(line.rstrip()) for line in lines]
+
+
+def _suffix(name: str) -> str:
+    """That of a gzipped file is the one before `.gz`, if there is one."""
+    lowered = name.lower()
+    stem, dot, suffix = lowered.removesuffix(".gz").rpartition(".")
+    if stem:
+        return dot + suffix
+    return ".gz" if lowered.endswith(".gz") else ""
+
+
+def _is_manifest(path: Path) -> bool:
+    try:
+        if not path.is_file() or path.stat().st_size > _MANIFEST_BYTES:
+            return False
+        content = path.read_bytes()
+        fields = json.loads(content) if b'"format_version"' in content else None
+    except (OSError, ValueError, RecursionError):
+        return False
+    return isinstance(fields, dict) and "format_version" in fields
+
+
+def _unreadable(error: OSError) -> str:
+    return f"unreadable ({str(error.strerror or error).lower()})"
+
+
+def _check_length(max_characters: int) -> None:
+    if max_characters < 1:
+        raise GraphQAError(f"A passage cannot be {max_characters} characters long. Try 1000.")
+
+
+def _too_large(kind: str) -> Unreadable:
+    return Unreadable(f"larger than the limit of {MAX_BYTES[kind]:,} bytes. Split it.")
+
+
+def _read(path: Path, encoding: str | None, size: int) -> tuple[list[Passage], list[str]]:
+    suffix, status = _suffix(path.name), path.stat()
+    kind = _KINDS.get(suffix, "text")
+    if suffix in _OTHER_DOCUMENTS:
+        raise Unreadable(_UNSUPPORTED)
+    if not stat.S_ISREG(status.st_mode):
+        raise Unreadable("not a regular file.")
+    if status.st_size > MAX_BYTES[kind]:
+        raise _too_large(kind)
+    name = path.name[:-3] if path.name.lower().endswith(".gz") else path.name
+    stem = name[: len(name) - len(suffix)]
+
+    def cut(outline: Outline) -> tuple[list[Passage], list[str]]:
+        return to_passages(outline, stem, size), outline.losses
+
+    def decode(encoding: str | None) -> tuple[list[Passage], list[str]]:
+        with open_text(path, encoding) as file:
+            lines = _lines(file, kind)
+            if kind == "collection":
+                return read_collection(lines, size)
+            if kind == "table":
+                return read_table(lines, stem, "\t" if suffix == ".tsv" else ",", size)
+            return cut(_reader(kind)("".join(lines)))
+
+    if kind in ("pdf", "word"):
+        return cut(_reader(kind)(path))
+    try:
+        # A folder's files differ, so `encoding` must not garble those that are in UTF-8.
+        return decode(None)
+    except GraphQAError as error:
+        if not isinstance(error.__cause__, UnicodeDecodeError):
+            raise
+        start = bytes(error.__cause__.object[:8192])
+        if kind == "html" and not encoding and (declared := _CHARSET.search(start)):
+            encoding = declared[1].decode()
+        if encoding:
+            return decode(encoding)
+        if b"\0" in start:
+            raise Unreadable("binary.") from None
+        raise
+
+
+def _reader(kind: str) -> Callable[..., Outline]:
+    """A parser's library is imported only once a file needs it."""
+    if kind in ("text", "markdown"):
+        return read_text if kind == "text" else read_markdown
+    return getattr(import_module(f"graphqa.documents.{kind}"), f"read_{kind}")
+
+
+def _lines(file: TextIO, kind: str) -> Iterator[str]:
+    """The limit holds for what a gzipped file unpacks to, too."""
+    left = MAX_BYTES[kind]
+    for line in iter(partial(file.readline, left + 1), ""):
+        left -= len(line)
+        if left < 0:
+            raise _too_large(kind)
+        if "\0" in line:
+            raise Unreadable("binary.")
+        yield line

@@ -1,0 +1,84 @@
+"""What a reader finds in a file: headings, paragraphs, list items, code and table rows."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import unquote
+
+# The words that show a link in the text, and the name that it leads to.
+Link = tuple[str, str]
+Kind = Literal["heading", "prose", "item", "fields", "code", "header", "row"]
+
+MAX_NAME_CHARACTERS = 200
+_ELSEWHERE = re.compile(r"[a-zA-Z][\w+.-]*:|//")
+
+
+class Unreadable(Exception):
+    """Why a file cannot be read, worded to follow "<file> is": "cause: detail. What to do."."""
+
+
+@dataclass(slots=True)
+class Block:
+    """
+    Attributes:
+        depth: A heading's level, from 1. Any other block belongs to the last one of smaller
+            depth: an item to its lead-in or to the item around it, a row to its header.
+    """
+
+    kind: Kind
+    text: str
+    depth: int = 0
+    line: int | None = None
+    page: int | None = None
+    links: Sequence[Link] = ()
+
+
+@dataclass(slots=True)
+class Outline:
+    """
+    Attributes:
+        title: One that the author gave as such, which outranks the headings.
+        metadata_title: One that a program may have filled in, which they outrank.
+        verbatim: Whether the blocks are the file's own lines.
+        loose: Whether neighbouring paragraphs may have nothing to do with each other.
+        losses: What the file holds and the blocks do not.
+    """
+
+    blocks: list[Block]
+    title: str = ""
+    metadata_title: str = ""
+    aliases: tuple[str, ...] = ()
+    verbatim: bool = False
+    loose: bool = False
+    losses: list[str] = field(default_factory=list)
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def fenced(code: str, language: str = "") -> str:
+    longest = max(map(len, re.findall("`+", code)), default=0)
+    fence = "`" * max(3, longest + 1)
+    return "\n".join([fence + language, code.rstrip().lstrip("\n"), fence])
+
+
+def table_row(cells: Iterable[str]) -> str:
+    """Empty if every cell is."""
+    texts = [one_line(cell) for cell in cells]
+    return f"| {' | '.join(texts)} |" if any(texts) else ""
+
+
+def linked_stem(address: str) -> str:
+    """The stem of the file that a relative address leads to; empty for any other address."""
+    if _ELSEWHERE.match(address):
+        return ""
+    name = unquote(re.split("[#?]", address)[0].rstrip("/").rpartition("/")[2])
+    return re.sub(r"\.[a-zA-Z][a-zA-Z0-9]{0,7}$", "", name).strip(".")
+
+
+def some(things: Sequence[object], shown: int = 3) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(things) - shown:,} more" if len(things) > shown else ""
+    return ", ".join(map(str, things[:shown])) + more

@@ -1,0 +1,71 @@
+"""What a document is called: by its author, a heading, its metadata or its file's name."""
+
+import re
+
+from graphqa.documents.outline import MAX_NAME_CHARACTERS, Outline, one_line
+
+# These name a part of any document, and so say nothing of this one.
+_GENERIC_HEADINGS = frozenset(
+    """about, abstract, acknowledgements, acknowledgments, action items, agenda, api, appendix,
+    arguments, attendees, author, authors, background, bibliography, biography, career, changelog,
+    chapter, conclusion, conclusions, configuration, contact, contents, context, contributing,
+    credits, default, description, details, discussion, documentation, early life, example,
+    examples, executive summary, external links, faq, features, getting started, glossary, goals,
+    history, home, index, ingredients, install, installation, instructions, intro, introduction,
+    licence, license, links, method, methods, motivation, name, next steps, note, notes, options,
+    overview, parameters, part, personal life, preface, prerequisites, purpose, quick start,
+    quickstart, readme, reference, references, related, requirements, results, returns, scope,
+    section, see also, setup, status, step, steps, summary, synopsis, table of contents, tasks,
+    title, to do, todo, troubleshooting, type, untitled, usage, version""".replace(
+        "\n   ", ""
+    ).split(", ")
+)
+_GENERIC_FILE_WORDS = frozenset(
+    """article articles chunk copy corpus data default doc docs document documents draft export
+    file files final img index input item main misc my new note notes of output page pages
+    paragraph paragraphs part passage passages readme sample scan temp test text tmp
+    untitled""".split()  # noqa: SIM905
+)
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_HASH = re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b")
+_FILLED_IN = re.compile(r"^Microsoft \w+ - |^(Word|PowerPoint) \w+$|\.(docx?|dvi|pdf|tex|indd)$")
+
+
+def document_title(outline: Outline, stem: str) -> str | None:
+    """The title, empty if there is none; `None` if each top heading begins its own document."""
+    if outline.title:
+        return outline.title
+    tops = [block.text for block in outline.blocks if block.kind == "heading" and block.depth == 1]
+    named = stem_title(stem)
+    if tops and not _is_generic(tops[0]):
+        # `# Wren` before `# Usage` is a title; `# Odo Fell` before `# Mira Holt` is not.
+        if len(tops) == 1 or same_name(tops[0], named) or all(map(_is_generic, tops[1:])):
+            return tops[0]
+        if same_name(tops[0], outline.metadata_title):
+            return tops[0]
+    metadata = one_line(outline.metadata_title)
+    is_junk = len(metadata) > MAX_NAME_CHARACTERS or _FILLED_IN.search(metadata)
+    if not is_junk and stem_title(metadata):
+        return metadata
+    if tops and outline.verbatim and not _is_generic(tops[0]) and not named[:1].isupper():
+        return tops[0] if outline.aliases or any(map(_is_generic, tops)) else None
+    return named
+
+
+def stem_title(stem: str) -> str:
+    """A file's name says what it is about, unless it is a mere `note-17`."""
+    name = _HASH.sub("", stem.replace("_", " "))
+    if _DATE.search(name):
+        return one_line(name)
+    if _GENERIC_FILE_WORDS.issuperset(_WORD.findall(name.lower())):
+        return ""
+    return one_line(name if " " in stem else name.replace("-", " "))
+
+
+def same_name(one: str, other: str) -> bool:
+    return re.findall(r"[^\W_]+", one.casefold()) == re.findall(r"[^\W_]+", other.casefold())
+
+
+def _is_generic(heading: str) -> bool:
+    return " ".join(_WORD.findall(heading.lower())) in _GENERIC_HEADINGS
