@@ -13,6 +13,12 @@ from torch import nn
 
 from graphqa.registry import Settings
 
+NO_ANSWER = "unanswerable"
+
+_DECLINING = (
+    f'Read this and answer the question. If the question is unanswerable, say "{NO_ANSWER}".'
+    "\n\n{context}\n\n{question}"
+)
 _ROUGH_TOKEN = re.compile(r"[A-Za-z]{1,5}|\S")
 
 
@@ -61,6 +67,11 @@ class Prompt:
     passages: tuple[str, ...]
     candidates: tuple[str, ...] = ()
 
+    @property
+    def _declining_text(self) -> str:
+        """The same question, with leave to say that the passages do not answer it."""
+        return _DECLINING.format(context=" ".join(self.passages), question=self.question)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -68,10 +79,14 @@ class Reading:
 
     Attributes:
         scores: The log-likelihood of each candidate, from a reader that ranks them.
+        probability: That which the model gave to the whole answer, if it is known.
+        cut: The answer was stopped at `max_answer_tokens`.
     """
 
     answer: str
     scores: Sequence[float] | None = None
+    probability: float | None = None
+    cut: bool = False
 
 
 class Reader(nn.Module, ABC):
@@ -95,6 +110,10 @@ class Reader(nn.Module, ABC):
     @abstractmethod
     def read(self, prompts: Sequence[Prompt]) -> list[Reading]:
         """An answer to each prompt."""
+
+    def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
+        """The model's own probability that each prompt's passages hold no answer, if it has one."""
+        return [None] * len(prompts)
 
     def token_ends(self, text: str) -> list[int]:
         """Where each of the text's tokens ends. The default errs towards too many."""

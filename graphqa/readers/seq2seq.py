@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from inspect import signature
 from typing import Any, Self
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from graphqa.errors import GraphQAError
-from graphqa.readers.base import Prompt, Reader, Reading
+from graphqa.readers.base import NO_ANSWER, Prompt, Reader, Reading
 from graphqa.registry import register_reader
 from graphqa.text.pretrained import load_pretrained, quiet_transformers, weights_fingerprint
 
@@ -46,6 +47,7 @@ class Seq2SeqReader(Reader):
     def count_tokens(self, prompt: str) -> int:
         return len(self._tokenize(prompt)["input_ids"])
 
+    @torch.no_grad()
     def read(self, prompts: Sequence[Prompt], enrich: Enrich | None = None) -> list[Reading]:
         with self._cast_once(), quiet_transformers():
             states, mask = self.encode(prompts, enrich)
@@ -53,11 +55,19 @@ class Seq2SeqReader(Reader):
             for i, prompt in enumerate(prompts):
                 if prompt.candidates:
                     scores = self.rank(states[i, mask[i]], prompt.candidates)
-                    readings[i] = Reading(prompt.candidates[int(scores.argmax())], scores.tolist())
+                    best = prompt.candidates[int(scores.argmax())]
+                    readings[i] = Reading(best, scores.tolist(), float(scores.softmax(0).max()))
             if rest := [i for i in range(len(prompts)) if i not in readings]:
-                for i, ids in zip(rest, self._write(states[rest], mask[rest]), strict=True):
-                    readings[i] = Reading(self.restore(prompts[i].text, ids))
+                written = self._write(states[rest], mask[rest])
+                for i, (ids, probability, cut) in zip(rest, written, strict=True):
+                    answer = self.restore(prompts[i].text, ids)
+                    readings[i] = Reading(answer, probability=probability, cut=cut)
         return [readings[i] for i in range(len(prompts))]
+
+    @torch.no_grad()
+    def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
+        declining = [replace(prompt, text=prompt._declining_text) for prompt in prompts]
+        return (-self.loss(declining, [NO_ANSWER] * len(prompts))).exp().tolist()
 
     def loss(
         self, prompts: Sequence[Prompt], answers: Sequence[str], enrich: Enrich | None = None
@@ -176,8 +186,8 @@ class Seq2SeqReader(Reader):
         spans = self._tokenize(prompt.text)["offset_mapping"]
         return [(start, end, weight) for (start, end), weight in zip(spans, weights, strict=True)]
 
-    def _write(self, states: Tensor, mask: Tensor) -> list[list[int]]:
-        """Greedy answers, without the tokens that start, end and pad them."""
+    def _write(self, states: Tensor, mask: Tensor) -> Iterator[tuple[list[int], float, bool]]:
+        """Each greedy answer's own tokens, its probability, and whether it was cut."""
         written = self.model.generate(
             encoder_outputs=_wrapped(states),
             attention_mask=mask.long(),
@@ -185,9 +195,16 @@ class Seq2SeqReader(Reader):
             min_length=0,
             do_sample=False,
             num_beams=1,
+            return_dict_in_generate=True,
+            output_scores=True,
         )
         marks = set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id}
-        return [[id for id in row if id not in marks] for row in written.tolist()]
+        steps = torch.stack([step.log_softmax(1).amax(1) for step in written.scores], dim=1)
+        end = self.tokenizer.eos_token_id
+        for row, own in zip(written.sequences[:, 1:].tolist(), steps, strict=True):
+            length = row.index(end) + 1 if end in row else len(row)
+            ids = [id for id in row if id not in marks]
+            yield ids, float(own[:length].sum().exp()), end not in row
 
     @contextmanager
     def _cast_once(self) -> Iterator[None]:

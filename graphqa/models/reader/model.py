@@ -47,7 +47,7 @@ class GraphReaderSettings(Settings):
     """The kind of language model."""
     graph: Literal["both", "select", "enrich", "none"] = "both"
     """How the graph helps: it selects passages, enriches the encoder's output, or both."""
-    selection: Literal["learned", "rule", "tfidf"] = "learned"
+    selection: Literal["learned", "rule", "tfidf", "given"] = "learned"
     """Who selects. Untrained, the scorer is the rule; tfidf takes as many passages as the rule."""
     bag_weight: NonNegativeFloat = 1.0
     """With candidates, how much the scores of a BAG trained beside it count; 0 for no BAG."""
@@ -75,7 +75,7 @@ class GraphReader(Model):
         super().__init__(settings, layout, statistics)
         self.lm, self.stemmer = reader, layout.stemmer
         self.selects = settings.graph in ("select", "both")
-        if self.selects:
+        if self.selects and settings.selection != "given":
             require(layout.passage_features, "chains of passages", "--recipe reader")
         parts = set(statistics.get("parts", ()))
         channels, hops = settings.graph_channels, settings.hops
@@ -159,15 +159,19 @@ class GraphReader(Model):
 
     @torch.no_grad()
     def prompts(self, batch: Batch, examples: Sequence[Example]) -> list[FittedPrompt]:
-        if self.selects:
+        given = self.settings.selection == "given"
+        if given:
+            selected = [list(range(len(example.documents))) for example in examples]
+        elif self.selects:
             scorer = self.scorer if self.settings.selection == "learned" else None
             selected = by_rule(batch, examples, scorer)
             if self.settings.selection == "tfidf":
                 selected = [by_tfidf(e)[: len(s)] for e, s in zip(examples, selected, strict=True)]
         else:
             selected = [by_tfidf(example) for example in examples]
+        focus = given or self.selects
         fitted = [
-            fit_prompt(self.lm, example, own, self.selects and not example.candidates, self.stemmer)
+            fit_prompt(self.lm, example, own, focus and not example.candidates, self.stemmer)
             for example, own in zip(examples, selected, strict=True)
         ]
         self.counts["prompts_cut"] += sum(own.shortened for own in fitted)
