@@ -4,7 +4,7 @@ Numba and torch are imported by the methods that need them, so that opening an i
 """
 
 import json
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
@@ -19,7 +19,8 @@ from graphqa.example import (
     MAX_QUESTION_CHARACTERS,
     Example,
 )
-from graphqa.knowledge.index import REVERSE, Index, write_index
+from graphqa.knowledge.index import Index, write_index
+from graphqa.knowledge.triples import read_triples
 from graphqa.runtime.progress import progress
 from graphqa.storage.files import StrPath, atomic_file, sole_writer
 from graphqa.storage.formats import check_output_file
@@ -65,11 +66,10 @@ class ConceptNet:
     def num_triples(self) -> int:
         return self._index.manifest.triples
 
-    @cached_property
+    @property
     def relations(self) -> tuple[str, ...]:
         """The label of each edge type: `IsA` at an even one, and `IsA_reverse` at the next."""
-        names = self._index.arrays.relations.tobytes().decode().split("\n")
-        return tuple(label for name in names for label in (name, name + REVERSE))
+        return self._index.edge_labels
 
     def paths(
         self,
@@ -170,7 +170,9 @@ class ConceptNet:
 
 def index_conceptnet(file: StrPath, out: StrPath, *, overwrite: bool = False) -> ConceptNet:
     """Indexes the official dump or a table of relation, head and tail, gzipped or not."""
-    write_index(Path(file), Path(out), overwrite)
+    left_out: Counter[str] = Counter()
+    triples = read_triples(Path(file), left_out)
+    write_index(Path(file), triples, left_out, Path(out), overwrite=overwrite, keep_spelling=False)
     return ConceptNet.load(out)
 
 

@@ -1,18 +1,22 @@
-"""Links the words of a text to the graph's concepts, without loading its names."""
+"""Links the words of a text to the graph's concepts and entities, without loading its names."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
-from graphqa.knowledge.index import Arrays
-from graphqa.knowledge.triples import concept_spelling
+from graphqa.knowledge.index import Arrays, Index
+from graphqa.knowledge.triples import concept_of, concept_spelling
 from graphqa.runtime.compiling import compiled
 from graphqa.text.inflection import base_forms
-from graphqa.text.tokens import Tokens, stop_words
+from graphqa.text.tokens import SENTENCE_ENDS, Tokens, stop_words, tokenize
 
 MAX_PHRASE_TOKENS = 8
+MAX_NAME_TOKENS = 64
 Match = Literal["exact", "phrase"]
 
 
@@ -25,7 +29,10 @@ class NameTable:
     def __init__(self, arrays: Arrays) -> None:
         self._names, self._starts = arrays.names, arrays.name_starts
         self._edge_starts = arrays.edge_starts
-        self.stop_concepts = np.array(list(self.find(stop_words()).concepts.values()), np.int32)
+
+    @cached_property
+    def stop_concepts(self) -> np.ndarray:
+        return np.array(list(self.find(stop_words()).concepts.values()), np.int32)
 
     def find(self, strings: Collection[str]) -> Found:
         encoded = [string.encode(errors="surrogatepass") for string in strings]
@@ -106,10 +113,23 @@ def _find_words(table: NameTable, texts: Sequence[Tokens]) -> list[list[Link]]:
 
 
 def _find_phrases(table: NameTable, texts: Sequence[Tokens]) -> list[list[Link]]:
-    """Grows all phrases a token at a time, for as long as some concept's name begins with them."""
+    links: list[list[Link]] = [[] for _ in texts]
+    for (text, start, end), concepts in _readings(table, texts, MAX_PHRASE_TOKENS, stop_words()):
+        # The better connected wins: `daughter` for `daughters`, but not `wed` for `wedding`.
+        links[text].append(Link(start, end, max(concepts.values(), key=table.degree)))
+    return links
+
+
+def _readings(
+    table: NameTable, texts: Sequence[Tokens], max_tokens: int, stops: frozenset[str]
+) -> list[tuple[tuple[int, int, int], dict[bool, int]]]:
+    """Grows all phrases a token at a time, for as long as some concept's name begins with them.
+
+    Returns:
+        Each span's text, start and end, with its concept as written (at False) and that of its
+        likeliest dictionary form (at True).
+    """
     lowered = [list(map(concept_spelling, text.words)) for text in texts]
-    stops = stop_words()
-    # A span has up to two readings: the concept as written, and its likeliest dictionary form.
     readings: dict[tuple[int, int, int], dict[bool, int]] = defaultdict(dict)
     phrases = [
         _Phrase(text, start, form, form != word)
@@ -117,7 +137,9 @@ def _find_phrases(table: NameTable, texts: Sequence[Tokens]) -> list[list[Link]]
         for start, word in enumerate(words)
         for form in _forms(word)
     ]
-    for length in range(1, MAX_PHRASE_TOKENS + 1):
+    for length in range(1, max_tokens + 1):
+        if not phrases:
+            break
         concepts, prefixes = table.find({phrase.name for phrase in phrases})
         longer = []
         for text, start, name, inflected in phrases:
@@ -131,12 +153,7 @@ def _find_phrases(table: NameTable, texts: Sequence[Tokens]) -> list[list[Link]]
                 for ending, changed in _endings(words[end], spaced):
                     longer.append(_Phrase(text, start, name + ending, inflected or changed))
         phrases = longer
-
-    links: list[list[Link]] = [[] for _ in texts]
-    for (text, start, end), concepts_read in sorted(readings.items()):
-        # The better connected wins: `daughter` for `daughters`, but not `wed` for `wedding`.
-        links[text].append(Link(start, end, max(concepts_read.values(), key=table.degree)))
-    return links
+    return sorted(readings.items())
 
 
 def _forms(word: str) -> tuple[str, ...]:
@@ -149,3 +166,92 @@ def _endings(word: str, spaced: bool) -> Iterator[tuple[str, bool]]:
         yield "_" + form if spaced else form, form != word
     if word == "-" and not spaced:  # ConceptNet has both `off-ramp` and `head_to_head`.
         yield "_", True
+
+
+class Mention(NamedTuple):
+    """An entity, by name and number, that a text names at its characters `start` to `end`."""
+
+    name: str
+    id: int
+    start: int
+    end: int
+
+
+class EntityLinker:
+    """Finds entities by name. Of those that share a concept, one spelled as written wins."""
+
+    def __init__(self, index: Index) -> None:
+        self._table = NameTable(index.arrays)
+        self._spellings = index.spellings
+        self._keeps_spelling = index.keeps_spelling
+
+    def names(self, entities: Iterable[int]) -> list[str]:
+        names, starts = self._spellings.spellings.data, self._spellings.spelling_starts.data
+        return [str(names[starts[id] : starts[id + 1]], "utf-8") for id in entities]
+
+    def find(self, names: Collection[str]) -> dict[str, list[int]]:
+        """The entities that each whole name stands for, if any."""
+        folded = {name: concept_of(name) for name in names}
+        concepts = self._table.find(set(folded.values())).concepts
+        return {
+            name: self._entities(concepts[concept], name) if concept in concepts else []
+            for name, concept in folded.items()
+        }
+
+    def beside(self, name: str, count: int = 200) -> list[str]:
+        """The names around the place where this one would be sorted."""
+        ids = range(len(self._spellings.spelling_starts) - 1)
+        place = bisect_left(ids, concept_of(name), key=lambda id: concept_of(*self.names([id])))
+        return self.names(ids[max(place - count, 0) : place + count])
+
+    def link(self, texts: Sequence[str], nested: bool) -> list[list[Mention]]:
+        """Each text's mentions in reading order."""
+        # Keyboards and word processors write different apostrophes.
+        forms = [
+            (number, tokenize(form))
+            for number, text in enumerate(texts)
+            for form in dict.fromkeys([text, text.replace("’", "'"), text.replace("'", "’")])
+        ]
+        found: list[set[Mention]] = [set() for _ in texts]
+        for form, (start, end, concept) in self._links([tokens for _, tokens in forms]):
+            number, tokens = forms[form]
+            first, last = tokens.starts[start], tokens.ends[end - 1]
+            ids = self._entities(concept, tokens.text[first:last])
+            for name, id in zip(self.names(ids), ids, strict=True):
+                found[number].add(Mention(name, id, first, last))
+        return [
+            sorted(mentions if nested else _longest(mentions), key=lambda m: (m.start, m.end, m.id))
+            for mentions in found
+        ]
+
+    def _links(self, texts: Sequence[Tokens]) -> Iterator[tuple[int, Link]]:
+        if not self._keeps_spelling:
+            for text, links in enumerate(_find_phrases(self._table, texts)):
+                yield from ((text, link) for link in links)
+            return
+        readings = _readings(self._table, texts, MAX_NAME_TOKENS, frozenset())
+        for (text, start, end), concepts in readings:
+            words = texts[text].words
+            # Stop words are a name only where capitals show it: `who directed Up`.
+            plain = all(w.lower() in stop_words() or not w[0].isalnum() for w in words[start:end])
+            opens = start == 0 or words[start - 1] in SENTENCE_ENDS
+            if not plain or any(w[0].isupper() and w != "I" for w in words[start + opens : end]):
+                yield text, Link(start, end, concepts[min(concepts)])  # `Aliens` is not `Alien`
+
+    def _entities(self, concept: int, written: str) -> list[int]:
+        ids = list(range(*self._spellings.entity_starts[concept : concept + 2]))
+        if len(ids) == 1:
+            return ids
+        written = normalize("NFC", written.strip())
+        return [id for id, name in zip(ids, self.names(ids), strict=True) if name == written] or ids
+
+
+def _longest(mentions: Collection[Mention]) -> list[Mention]:
+    """Of mentions that overlap, the longest, and of equals the first."""
+    covered: set[int] = set()
+    kept = set()
+    for start, end in sorted({(m.start, m.end) for m in mentions}, key=lambda s: (s[0] - s[1], s)):
+        if covered.isdisjoint(range(start, end)):
+            covered.update(range(start, end))
+            kept.add((start, end))
+    return [mention for mention in mentions if (mention.start, mention.end) in kept]

@@ -23,8 +23,8 @@ _MAX_TITLE_LINES = 10
 
 
 class Triple(NamedTuple):
-    relation: str
     head: str
+    relation: str
     tail: str
     weight: float = 1.0
 
@@ -34,7 +34,11 @@ def concept_spelling(word: str) -> str:
     return normalize("NFC", word.lower())
 
 
-def read_triples(path: Path, left_out: Counter[str]) -> Iterator[Triple]:
+def concept_of(name: str) -> str:
+    return concept_spelling("_".join(name.split()))
+
+
+def read_triples(path: Path, left_out: Counter[str], *_: object) -> Iterator[Triple]:
     """Yields triples with their repeats, and counts in `left_out` the rows that give none."""
     lines = _lines(path)
     opening = list(islice((row for row in lines if not is_empty_row(row[1])), _MAX_TITLE_LINES + 1))
@@ -89,7 +93,7 @@ def _english_triple(cells: list[str], columns: Columns) -> Triple | None:
         relation = relation[len("/r/") :].rstrip("/")
     if not relation:
         raise ValueError("the relation is empty")
-    return Triple(normalize("NFC", relation), head, tail, _weight(cells, columns))
+    return Triple(head, normalize("NFC", relation), tail, _weight(cells, columns))
 
 
 def _concept(cell: str, column: str) -> str | None:
