@@ -21,6 +21,7 @@ from pydantic import BaseModel, TypeAdapter
 import graphqa
 from graphqa.cli.allocator import keep_freed_memory
 from graphqa.metrics import example_scores
+from graphqa.metrics._significance import paired_test
 from graphqa.storage.files import file_fingerprint, write_atomically
 from graphqa.storage.formats import FOLDER_FORMATS, INDEX, RUN, WEIGHTS
 
@@ -64,12 +65,10 @@ def peak_megabytes() -> float:
 
 
 def paired_interval(scores: Sequence[float], baseline: Sequence[float]) -> str:
-    """The mean gain over the same examples, with its 95% bootstrap interval."""
-    gains = np.asarray(scores) - np.asarray(baseline)
-    generator = np.random.default_rng(0)
-    means = [generator.choice(gains, len(gains)).mean() for _ in range(2000)]
-    low, high = np.percentile(means, [2.5, 97.5])
-    return f"{gains.mean():+.1f} ({low:+.1f} to {high:+.1f})"
+    """The mean gain over the same examples, with the 95% interval that `compare` gives."""
+    ours, theirs = (np.atleast_2d(np.asarray(own, dtype=float)) for own in (scores, baseline))
+    (low, high), _ = paired_test(ours, theirs)
+    return f"{ours.mean() - theirs.mean():+.1f} ({low:+.1f} to {high:+.1f})"
 
 
 def built(name: str, inputs: Path | Sequence[Path], **arguments: Any) -> Path:
@@ -86,6 +85,13 @@ def fitted(name: str, store: Any, **arguments: Any) -> Path:
     if not (RUN.holds(run) and RUN.read_fields(run)["finished"]):
         graphqa.fit(store, run, resume=True, **arguments)
     return run
+
+
+def fitted_seeds(name: str, store: Any, seeds: Sequence[int], **arguments: Any) -> Path:
+    """As `fitted`, for a row of `graphqa.compare`."""
+    folder = kept(name, store, seeds, arguments, _recipe(arguments.get("recipe")))
+    graphqa.fit_seeds(store, folder, seeds, resume=True, **arguments)
+    return folder
 
 
 def training_minutes(run: Path) -> str:

@@ -10,13 +10,14 @@ from graphqa.graphs.store import StoreManifest
 from graphqa.knowledge.conceptnet import ConceptNet
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import CORPUS, INDEX, RUN, STORE
+from graphqa.storage.hub import run_folder
 from graphqa.storage.shards import Shard
 from graphqa.training.run import RunManifest, read_weights
 
 
 def info(path: StrPath) -> dict[str, Any]:
     """Describes a folder that graphqa wrote. A store's shards and a run's weights are checked."""
-    folder = Path(path)
+    folder = run_folder(path)
     for format, describe in [(STORE, _store), (RUN, _run), (INDEX, _index), (CORPUS, _corpus)]:
         if format.holds(folder):
             details = describe(folder)

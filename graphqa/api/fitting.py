@@ -17,6 +17,7 @@ from graphqa.errors import GraphQAError
 from graphqa.graphs.builder import GraphBuilder, GraphConfig
 from graphqa.graphs.dataset import GraphDataset, GraphList, Graphs
 from graphqa.graphs.question_graph import channels_of
+from graphqa.metrics import main_metric
 from graphqa.models.base import Model
 from graphqa.registry import BUILDERS
 from graphqa.runtime.workers import Workers, join_workers, own_randomness
@@ -24,6 +25,7 @@ from graphqa.storage.files import StrPath, sole_writer
 from graphqa.storage.formats import CHECKPOINT, RUN, TENSORBOARD, WEIGHTS
 from graphqa.storage.tensors import Weights, write_tensors
 from graphqa.training.batches import Loader, count_usable, examples_of, hold_out
+from graphqa.training.card import write_card
 from graphqa.training.loop import Trainer
 from graphqa.training.parts import load_parts
 from graphqa.training.recipe import Recipe
@@ -56,7 +58,8 @@ def fit(
         valid: Picks the best epoch. Without it, a part of `store` is held out.
         recipe: A name or a TOML file, in place of the store's. The graphs stay as they were built.
         settings: Changes to the recipe.
-        seed: 0 unless given, or that of the run that is resumed.
+        seed: 0 unless given, or that of the run that is resumed. It decides the first weights, the
+            order and the dropout; the setting `holdout_seed` decides what is held out.
         resume: Go on from the checkpoint in `out`, if there is one.
         device: Such as `cpu` or `cuda:1`. By default it is a GPU if there is one.
     """
@@ -66,7 +69,7 @@ def fit(
         RUN.check_vacant(out, overwrite=overwrite, hint=" To go on with it, pass --resume.")
     chosen = _choose_recipe(train, recipe, settings, earlier, out)
     seed = seed if seed is not None else earlier.seed if earlier else 0
-    parts = _split(train, None if valid is None else _open(valid), chosen, seed)
+    parts = _split(train, None if valid is None else _open(valid), chosen)
     fingerprint = sha256(repr([part._identity() for part in parts]).encode()).hexdigest()
     if earlier and (earlier.seed, earlier.data_fingerprint) != (seed, fingerprint):
         raise GraphQAError(
@@ -96,6 +99,7 @@ def fit(
             versions={name: version(name) for name in ("graphqa", "torch", "torch-geometric")},
             fingerprints={role: part.fingerprint for role, part in given.items()},
             transformed=train.transform is not None,
+            metric=main_metric(parts[0].example(0)),
             statistics=earlier.statistics
             if earlier
             else chosen.model_type.gather_statistics(own, examples_of(parts[0])),
@@ -131,6 +135,8 @@ def _train(
     def publish(weights: Weights) -> None:
         if workers.is_main:
             write_tensors(out / WEIGHTS, weights)
+            if manifest.finished:
+                write_card(out, manifest)
             RUN.write_manifest(out, manifest)
 
     if not model.trained_parameters():
@@ -196,16 +202,20 @@ def _choose_recipe(
         }
         chosen.check_differs_only_in(free | chosen.adjustable(), built, f"The store {train._name}")
     if earlier:
+        started = earlier.stored_recipe(out)
+        if "holdout_seed" not in chosen.training.model_fields_set:  # it once followed the seed
+            chosen = chosen.updated({"training.holdout_seed": started.training.holdout_seed})
         free = _FREE_ON_RESUME | chosen.adjustable("graphs")
-        chosen.check_differs_only_in(free, earlier.stored_recipe(out), "The run")
+        chosen.check_differs_only_in(free, started, "The run")
     return chosen
 
 
-def _split(train: Graphs, valid: Graphs | None, recipe: Recipe, seed: int) -> list[Graphs]:
+def _split(train: Graphs, valid: Graphs | None, recipe: Recipe) -> list[Graphs]:
     for part in [train] if valid is None else [train, valid]:
         count_usable(part, lambda example: recipe.model_type._objection(example, True))
     if valid is None:
-        return [train.index_select(part) for part in hold_out(train, recipe.training.holdout, seed)]
+        share, seed = recipe.training.holdout, recipe.training.holdout_seed
+        return [train.index_select(part) for part in hold_out(train, share, seed)]
     if train._config and valid._config and not valid._config.matches(train._config):
         raise GraphQAError(
             f"{valid._name} and {train._name} were built in different ways. Build both "

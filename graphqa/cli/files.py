@@ -9,7 +9,7 @@ import click
 
 import graphqa
 from graphqa.cli import options
-from graphqa.cli.options import PATH, say
+from graphqa.cli.options import say
 from graphqa.datasets.downloads import SOURCES
 
 
@@ -23,9 +23,9 @@ def download(name: str, out: Path, mirror: str | None) -> None:
 
 
 @click.command()
-@click.argument("path", type=PATH)
+@click.argument("path")
 @options.as_json
-def info(path: Path, as_json: bool) -> None:
+def info(path: str, as_json: bool) -> None:
     """Describe a store, a run, an index or a corpus."""
     found = graphqa.info(path)
     say(json.dumps(found) if as_json else "\n".join(_lines(found)))

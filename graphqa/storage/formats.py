@@ -1,6 +1,7 @@
 """The kinds of folder that graphqa writes: their files, their versions, and the migrations."""
 
 from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
 
 from graphqa.errors import GraphQAError
@@ -8,6 +9,8 @@ from graphqa.storage.files import StrPath
 from graphqa.storage.folders import Fields, FolderFormat, check_writable
 
 WEIGHTS, CHECKPOINT, TENSORBOARD = "model.safetensors", "checkpoint.safetensors", "tensorboard"
+CARD, SEED_PREFIX = "README.md", "seed-"
+_SIGNATURE = b"\n<!-- Once you edit this card, graphqa leaves it alone. "
 
 # What version 1 did without saying so. Later versions record each of these.
 _V1_GRAPHS = {"stemmer": "prefix", "rule_weights": [3, 1, 2, 3, 2, 1, 2, 2, 2, 1, 1, -2]}
@@ -35,6 +38,7 @@ def _store_from_v1(fields: Fields) -> Fields:
 
 def _run_from_v1(fields: Fields) -> Fields:
     fields = _store_from_v1(fields)
+    fields["recipe"]["holdout_seed"] = fields["seed"]
     fields["statistics"] = statistics = fields.pop("facts")
     if fields["recipe"]["architecture"] == "reader":
         fields["fingerprints"] = {"reader": statistics.pop("fingerprint")}
@@ -63,7 +67,18 @@ def _run_files(folder: Path, manifest: Fields) -> list[str]:
     if "data_fingerprint" not in manifest:
         raise KeyError("data_fingerprint")
     events = (folder / TENSORBOARD).glob("events.out.tfevents.*")
-    return [WEIGHTS, CHECKPOINT, *(f"{TENSORBOARD}/{file.name}" for file in events)]
+    card = [CARD] * holds_our_card(folder)
+    return [WEIGHTS, CHECKPOINT, *card, *(f"{TENSORBOARD}/{file.name}" for file in events)]
+
+
+def signed(card: bytes) -> bytes:
+    """A model card that ends with its own checksum, so that an edit shows."""
+    return card + _SIGNATURE + sha256(card).hexdigest()[:16].encode() + b" -->\n"
+
+
+def holds_our_card(folder: Path) -> bool:
+    content = (folder / CARD).read_bytes() if (folder / CARD).is_file() else b""
+    return content == signed(content.rpartition(_SIGNATURE)[0])
 
 
 STORE = FolderFormat("store", "graphqa build-graphs", _store_files, [_store_from_v1])

@@ -22,7 +22,8 @@ from graphqa.runtime.counts import describe_losses
 from graphqa.runtime.progress import progress
 from graphqa.runtime.workers import autocast, join_workers, own_randomness
 from graphqa.storage.files import StrPath
-from graphqa.storage.formats import RUN, WEIGHTS
+from graphqa.storage.formats import RUN, SEED_PREFIX, WEIGHTS
+from graphqa.storage.hub import run_folder
 from graphqa.storage.shards import in_shards
 from graphqa.storage.tensors import read_tensors
 from graphqa.training.batches import (
@@ -55,6 +56,7 @@ class RunManifest(BaseModel):
     fingerprints: dict[str, str] = {}
     transformed: bool = False
     finished: bool = False
+    metric: str = ""
     best_epoch: int = 0
     history: list[Epoch] = []
     statistics: dict[str, Any] = {}
@@ -96,6 +98,7 @@ class Run:
         """Opens what `fit` wrote or, given the word `pretrained`, the reader with no training.
 
         Args:
+            folder: A folder, or a name on the Hugging Face hub: `owner/name[@revision]`.
             settings: New places for the encoder, the word vectors or the index, and settings that
                 training did not fix, such as `batch_size`.
             device: Such as `cpu` or `cuda:1`. By default it is a GPU if there is one.
@@ -103,7 +106,12 @@ class Run:
         device = join_workers(device).device
         if folder == "pretrained":
             return cls._pretrained(settings, device)
-        folder = Path(folder)
+        folder = run_folder(folder)
+        if not RUN.holds(folder) and (seeds := sorted(folder.glob(f"{SEED_PREFIX}*/"))):
+            raise GraphQAError(
+                f"{folder} is a folder of seeds. Name one run, such as {seeds[0]}, or score them "
+                "all with `graphqa compare`."
+            )
         manifest = RUN.read_manifest(folder, RunManifest)
         trained = manifest.stored_recipe(folder)
         weights = read_weights(folder)

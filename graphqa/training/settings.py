@@ -18,6 +18,8 @@ class TrainingSettings(Settings):
     """What picks the best epoch: the data's main metric, or the loss, which is less noisy."""
     holdout: float = Field(default=0.1, ge=0, lt=1)
     """The share kept for validation when there is no --valid; with 0 the last epoch is kept."""
+    holdout_seed: NonNegativeInt = 0
+    """Decides which examples those are. --seed does not, so that seeds can be compared."""
     batch_size: PositiveInt = 32
     """Examples in a step, over all workers."""
     bucket_batches: PositiveInt = 1
