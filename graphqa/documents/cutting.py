@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
-from graphqa.documents.outline import MAX_NAME_CHARACTERS, Block, Link, Outline
+from graphqa.documents.outline import MAX_NAME_CHARACTERS, Block, Link, Outline, divided
 from graphqa.documents.passage import Passage
 from graphqa.documents.titles import document_title, same_name
 
@@ -64,9 +64,9 @@ def composed(text: str) -> str:
 
 
 def parts(text: str, size: int, *, by_line: bool = False) -> Iterator[tuple[int, str]]:
-    """A text in parts of at most `size` characters, each with the number of lines before it."""
+    """A text in parts of at most `size` characters, each with where it begins."""
     marks = (_LINE_END, _SPACE) if by_line else (_SENTENCE_END, _LINE_END, _SPACE)
-    start = lines = 0
+    start = 0
     while start < len(text):
         end = start + size
         if end < len(text):
@@ -80,8 +80,7 @@ def parts(text: str, size: int, *, by_line: bool = False) -> Iterator[tuple[int,
             first = len(part) - len(part.lstrip())
             if by_line or not start:
                 first = part.rfind("\n", 0, first) + 1
-            yield lines + part.count("\n", 0, first), part[first:]
-        lines += text.count("\n", start, end)
+            yield start + first, part[first:]
         start = end
 
 
@@ -109,7 +108,7 @@ def _sections(outline: Outline, stem: str) -> list[_Section]:
         if title is None and block.depth == 1:
             begun = len(sections) > 1 or bool(last.blocks)
             sections.append(_Section(last.document + begun, block.text, (), [], block.links))
-        elif not trail and same_name(block.text, last.title) and last.title:
+        elif not trail and same_name(block.text, last.title):
             if last.headings or last.links:
                 sections.append(_Section(last.document, last.title, (), []))
             sections[-1].links = block.links
@@ -186,15 +185,14 @@ def _cut(block: Block, room: int) -> Iterator[Block]:
     fence = _FENCE.match(block.text) if block.kind == "code" else None
     opening = block.text.partition("\n")[0] + "\n" if fence else ""
     closing = "\n" + fence[0] if fence else ""
-    cut = list(parts(block.text, max(room, WHOLE_CHARACTERS) if fence else room, by_line=whole))
-    for index, (lines, text) in enumerate(cut):
-        links = [link for link in block.links if link[0] in text]
-        if index and fence:
-            lines, text = lines - 1, opening + text
-        if index < len(cut) - 1:
-            text += closing
-        line = block.line and block.line + lines
-        yield replace(block, text=text, line=line, links=links)
+    size = max(room, WHOLE_CHARACTERS) if fence else room
+    pieces = divided(block, list(parts(block.text, size, by_line=whole)))
+    if fence:
+        for piece, following in pairwise(pieces):
+            piece.text += closing
+            following.text = opening + following.text
+            following.line = following.line and max(following.line - 1, 1)
+    yield from pieces
 
 
 def _lead_in(text: str, size: int) -> str:

@@ -58,7 +58,7 @@ MAX_BYTES = defaultdict(
 )
 _MANIFESTS = {"corpus.json", "store.json", "run.json", "index.json"}
 _MANIFEST_BYTES = 100_000_000
-_CHARSET = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
+_CHARSET = re.compile(r"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
 _CAUSE = re.compile(r"(.*?)(: .*?)?(?:\. ([A-Z][^:]*)|\.)?")
 _SKIPPED_LINES = 6
 
@@ -157,6 +157,8 @@ def read_passages(
         passages, losses = _read(path, encoding, max_characters)
     except GraphQAError:
         raise
+    except RecursionError:
+        raise GraphQAError(f"{path} is nested too deeply. Save it as text.") from None
     except Unreadable as error:
         raise GraphQAError(f"{path} is {error}") from error
     except OSError as error:
@@ -167,9 +169,9 @@ def read_passages(
         raise GraphQAError(
             f"{path} is damaged, or not what its name says: {detail}. Save it again."
         ) from error
-    for loss in losses if warn else ():
-        assert warn
-        warn(f"In {path}, {loss}.")
+    if warn:
+        for loss in losses:
+            warn(f"In {path}, {loss}.")
     return passages
 
 
@@ -272,13 +274,16 @@ def _read(path: Path, encoding: str | None, size: int) -> tuple[list[Passage], l
     except GraphQAError as error:
         if not isinstance(error.__cause__, UnicodeDecodeError):
             raise
-        start = bytes(error.__cause__.object[:8192])
-        if kind == "html" and not encoding and (declared := _CHARSET.search(start)):
-            encoding = declared[1].decode()
+        with open_text(path, errors="replace") as file:
+            start = file.read(8192)
+        if "\0" in start and not encoding:
+            raise Unreadable("binary.") from None
+        if kind == "html" and (declared := _CHARSET.search(start)):
+            # Browsers read these as cp1252, and pages rely on it.
+            is_western = declared[1].lower() in ("iso-8859-1", "latin1", "us-ascii")
+            encoding = encoding or ("cp1252" if is_western else declared[1])
         if encoding:
             return decode(encoding)
-        if b"\0" in start:
-            raise Unreadable("binary.") from None
         raise
 
 

@@ -6,12 +6,14 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from graphqa.documents.cutting import parts
 from graphqa.documents.outline import (
     MAX_NAME_CHARACTERS,
     Block,
     Kind,
     Link,
     Outline,
+    divided,
     linked_stem,
     one_line,
 )
@@ -27,7 +29,9 @@ _PARAGRAPH = re.compile(r"^.+(?:\n.+)*", re.MULTILINE)
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
 _WIKI_LINK = re.compile(r"\[\[([^\[\]\n]+)\]\]")
 _COMMENT = re.compile(r"\s*<!--(?:(?!-->).)*-->\s*", re.DOTALL)
-_LONGER_THAN_WRAPPED = 200
+_UNWRAPPED = re.compile(r"""^.{200,}[.!?]["'”)]{0,2} {0,2}\n""", re.MULTILINE)
+# Some inline rules take time by the square of a paragraph's length.
+_INLINE_CHARACTERS = 10_000
 _KINDS: dict[str, Kind] = {
     "paragraph_open": "prose",
     "html_block": "prose",
@@ -132,7 +136,8 @@ def _parsed(text: str, *, plain: bool) -> Iterator[Block]:
                     kind, depth, source = "heading", int(token.tag[1]), name
         elif kind != "code" and token.type != "definition" and ("[" in source or "`" in source):
             words = tokens[index + 1].content if token.type == "paragraph_open" else source
-            parser.inline.parse(words, parser, references, inline)
+            for _, part in parts(words, _INLINE_CHARACTERS):
+                inline += parser.inline.parse(part, parser, references, [])
         yield Block(kind, source, depth, start + 1, links=list(_links(inline)))
     yield from _passed_over(lines, read_to, len(lines))
 
@@ -144,19 +149,13 @@ def _passed_over(lines: list[str], start: int, end: int) -> Iterator[Block]:
             yield Block("prose", lines[index].rstrip(), line=index + 1)
 
 
-def _long_lines(block: Block) -> Iterator[Block]:
+def _long_lines(block: Block) -> list[Block]:
     """A line that is too long to have been wrapped, and ends a sentence, ends a paragraph."""
-    if block.kind != "prose" or "\n" not in block.text or not block.line:
-        yield block
-        return
-    lines, start = block.text.split("\n"), 0
-    for end, line in enumerate(lines, 1):
-        ended = len(line) > _LONGER_THAN_WRAPPED and line.rstrip(" \"'”)").endswith((*".!?",))
-        if ended or end == len(lines):
-            text = "\n".join(lines[start:end]).rstrip()
-            links = [link for link in block.links if link[0] in text]
-            yield Block("prose", text, block.depth, block.line + start, links=links)
-            start = end
+    ends = [line.end() for line in _UNWRAPPED.finditer(block.text) if block.kind == "prose"]
+    if not ends:
+        return [block]
+    spans = pairwise([0, *ends, len(block.text)])
+    return divided(block, [(start, block.text[start:end].rstrip()) for start, end in spans])
 
 
 @cache
@@ -197,8 +196,8 @@ def _shown(token: "Token") -> str:
 def _links(inline: list["Token"]) -> Iterator[Link]:
     for index, token in enumerate(inline):
         if token.type == "wiki_link":
-            yield token.content, _wiki_target(token.content)
+            yield f"[[{token.content}", _wiki_target(token.content)
         elif token.type == "code_inline":
-            yield token.content, token.content.strip()
+            yield f"`{token.content}", token.content.strip()
         elif token.type == "link_open":
-            yield inline[index + 1].content, linked_stem(str(token.attrs["href"]))
+            yield f"[{inline[index + 1].content}", linked_stem(str(token.attrs["href"]))

@@ -1,8 +1,9 @@
 """What a reader finds in a file: headings, paragraphs, list items, code and table rows."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 from urllib.parse import unquote
 
@@ -54,6 +55,22 @@ class Outline:
     losses: list[str] = field(default_factory=list)
 
 
+def divided(block: Block, parts: Sequence[tuple[int, str]]) -> list[Block]:
+    """A block for each part of one, given where each begins, with its own line and links."""
+    starts = [start for start, _ in parts]
+    links: list[list[Link]] = [[] for _ in parts]
+    position = 0
+    for link in block.links:
+        found = block.text.find(link[0], position)
+        links[max(bisect_right(starts, max(found, position)) - 1, 0)].append(link)
+        position = max(found + 1, position)
+    blocks, line, counted = [], block.line, 0
+    for (start, text), own in zip(parts, links, strict=True):
+        line, counted = line and line + block.text.count("\n", counted, start), start
+        blocks.append(replace(block, text=text, line=line, links=own))
+    return blocks
+
+
 def one_line(text: str) -> str:
     return " ".join(text.split())
 
@@ -82,3 +99,11 @@ def some(things: Sequence[object], shown: int = 3) -> str:
     """The first few, and how many more there are."""
     more = f" and {len(things) - shown:,} more" if len(things) > shown else ""
     return ", ".join(map(str, things[:shown])) + more
+
+
+def list_item(marker: str, blocks: list[Block], depth: int) -> list[Block]:
+    """The blocks inside an item, of which the first gets the item's marker."""
+    if blocks and blocks[0].kind == "prose":
+        first = replace(blocks[0], kind="item", text=f"{marker} {blocks[0].text}", depth=depth)
+        return [first, *blocks[1:]]
+    return blocks

@@ -19,6 +19,7 @@ from graphqa.storage.files import csv_rows
 RECORD_CHARACTERS = 10_000
 _TEXT_FIELDS = ("text", "contents", "content", "paragraph_text", "body", "sentences")
 _SEPARATORS = ",;\t|"
+_NUMBER = re.compile(r"(?!(19|20)\d\d$)-?\d+([.,]\d+)*")
 _SAMPLE_LINES = 50
 _CELL_CHARACTERS = 50_000_000
 # `csv_rows` lifts a limit of the whole process while it reads.
@@ -50,22 +51,23 @@ def _values(lines: Iterator[str]) -> Iterator[tuple[int | None, Any]]:
             continue
         try:
             try:
-                yield number, json.loads(line, strict=False)
-                by_line = True
+                value, by_line = json.loads(line, strict=False), True
             except json.JSONDecodeError:
                 if by_line:
                     raise
-                yield None, json.loads(line + "".join(lines), strict=False)
+                value = json.loads(line + "".join(lines), strict=False)
         except json.JSONDecodeError as error:
             place = number if by_line else number + error.lineno - 1
             cause = error.msg.removesuffix(" at").lower()
             raise Unreadable(f"not valid JSON: {cause} at line {place}. Mend that line.") from None
+        yield number if by_line and not isinstance(value, list) else None, value
 
 
 def _records(value: Any) -> Iterable[tuple[str, str]]:
     if isinstance(value, list):
         return map(_record, value)
-    if isinstance(value, dict) and value and all(map(_is_sentences, value.values())):
+    is_object = isinstance(value, dict) and not value.keys() <= set(_TEXT_FIELDS)
+    if is_object and all(map(_is_sentences, value.values())):
         return ((title, _joined(sentences)) for title, sentences in value.items())
     return [_record(value)]
 
@@ -126,7 +128,20 @@ def read_table(
     if not passages and not textless:
         text = composed("; ".join(filter(None, names)))
         passages = [Passage(p, title, headings, line=header_line) for _, p in parts(text, size)]
-    return passages, [f"there is no text on line {some(textless)}"] if textless else []
+    losses = [f"there is no text on line {some(textless)}"] if textless else []
+    if _looks_like_a_row(names, [cells for _, cells in sample[start + 1 :]]):
+        losses.append(f"line {header_line} looks like a row, but is taken for the header")
+    return passages, losses
+
+
+def _looks_like_a_row(names: list[str], rows: list[list[str]]) -> bool:
+    """Whether a column's name is a number other than a year, or one of the column's own cells."""
+    if any(_NUMBER.fullmatch(name) for name in names):
+        return True
+    others = (row for row in rows if row != names)
+    return any(
+        name and name == cell for row in others for name, cell in zip(names, row, strict=False)
+    )
 
 
 def _rows(lines: Iterator[str], separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,6 +1,7 @@
 """What a document is called: by its author, a heading, its metadata or its file's name."""
 
 import re
+import unicodedata
 
 from graphqa.documents.outline import MAX_NAME_CHARACTERS, Outline, one_line
 
@@ -28,6 +29,7 @@ _GENERIC_FILE_WORDS = frozenset(
 )
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_VERSION = re.compile(r" [@v]?\d+(\.\d+)+$")
 _HASH = re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b")
 _FILLED_IN = re.compile(r"^Microsoft \w+ - |^(Word|PowerPoint) \w+$|\.(docx?|dvi|pdf|tex|indd)$")
 
@@ -39,16 +41,18 @@ def document_title(outline: Outline, stem: str) -> str | None:
     tops = [block.text for block in outline.blocks if block.kind == "heading" and block.depth == 1]
     named = stem_title(stem)
     if tops and not _is_generic(tops[0]):
+        if same_name(unversioned := _VERSION.sub("", tops[0]), outline.metadata_title):
+            return unversioned
         # `# Wren` before `# Usage` is a title; `# Odo Fell` before `# Mira Holt` is not.
         if len(tops) == 1 or same_name(tops[0], named) or all(map(_is_generic, tops[1:])):
-            return tops[0]
-        if same_name(tops[0], outline.metadata_title):
             return tops[0]
     metadata = one_line(outline.metadata_title)
     is_junk = len(metadata) > MAX_NAME_CHARACTERS or _FILLED_IN.search(metadata)
     if not is_junk and stem_title(metadata):
         return metadata
-    if tops and outline.verbatim and not _is_generic(tops[0]) and not named[:1].isupper():
+    # Notes gather unrelated subjects under names such as `people.md`, which are no titles.
+    is_name = named[:1].isupper() if outline.verbatim else bool(named)
+    if tops and not _is_generic(tops[0]) and not is_name:
         return tops[0] if outline.aliases or any(map(_is_generic, tops)) else None
     return named
 
@@ -64,7 +68,11 @@ def stem_title(stem: str) -> str:
 
 
 def same_name(one: str, other: str) -> bool:
-    return re.findall(r"[^\W_]+", one.casefold()) == re.findall(r"[^\W_]+", other.casefold())
+    return bool(other) and _key(one) == _key(other)
+
+
+def _key(name: str) -> list[str]:
+    return re.findall(r"[^\s_-]+", unicodedata.normalize("NFC", name).casefold())
 
 
 def _is_generic(heading: str) -> bool:
