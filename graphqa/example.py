@@ -12,6 +12,16 @@ MAX_DOCUMENT_CHARACTERS = 1_000_000
 MAX_DOCUMENTS = 10_000
 MAX_CANDIDATES = 10_000
 
+_NO_GOLD = {
+    "answers": (),
+    "answerable": True,
+    "question_type": "",
+    "supporting": (),
+    "supporting_facts": (),
+    "supporting_triples": (),
+    "unplaced_facts": (),
+}
+
 
 def canonical(name: str) -> str:
     """The form in which candidates are compared: letter case and spacing ignored."""
@@ -44,6 +54,12 @@ class Example(BaseModel):
         sentence_starts: For each document, where each sentence begins in its `text`, if the data
             set numbers its sentences.
         supporting_facts: The document and the sentence of each fact behind the gold answer.
+        unplaced_facts: The title and the sentence of such facts as none of its documents holds.
+        supporting_triples: The names of the head, the relation and the names of the tail of each
+            triple behind the gold answer, as 2WikiMultihopQA gives them.
+        answerable: False where the data set has taken away a document that the answer needs.
+        document_numbers, candidate_labels: What the data set's own scorer calls each document
+            and each candidate.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -61,6 +77,11 @@ class Example(BaseModel):
     entities: tuple[str, ...] = ()
     sentence_starts: tuple[tuple[int, ...], ...] = ()
     supporting_facts: tuple[tuple[int, int], ...] = ()
+    unplaced_facts: tuple[tuple[str, int], ...] = ()
+    supporting_triples: tuple[tuple[tuple[str, ...], str, tuple[str, ...]], ...] = ()
+    answerable: bool = True
+    document_numbers: tuple[int, ...] = ()
+    candidate_labels: tuple[str, ...] = ()
 
     @property
     def choices(self) -> list[str]:
@@ -75,8 +96,7 @@ class Example(BaseModel):
 
     def without_gold(self) -> Self:
         """The example as a graph or a prompt may see it."""
-        gold = {"answers": (), "supporting": (), "supporting_facts": (), "question_type": ""}
-        return self.model_copy(update=gold)
+        return self.model_copy(update=_NO_GOLD)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -121,6 +141,13 @@ class Prediction:
     confidence: float | None = None
     answers: tuple[str, ...] | None = None
     triples: tuple[tuple[str, str, str], ...] | None = None
+
+    @property
+    def _cited_documents(self) -> list[int]:
+        """Those of its sentences if it gives sentences, and else those that were read."""
+        if self.sentences is None:
+            return sorted(set(self.evidence or ()))
+        return sorted({document for document, _ in self.sentences})
 
     @classmethod
     def from_choices(cls, example: Example, probabilities: Sequence[float]) -> Self:

@@ -17,11 +17,17 @@ def score(
     format: str | None = None,
     skip_invalid: bool = False,
     encoding: str | None = None,
+    aliases: StrPath | None = None,
 ) -> dict[str, Any]:
     """Scores JSON Lines with `id` and `answer`, or a text file of one answer a line, in order."""
     examples = list(
         read_examples(
-            gold, split=split, format=format, skip_invalid=skip_invalid, encoding=encoding
+            gold,
+            split=split,
+            format=format,
+            skip_invalid=skip_invalid,
+            encoding=encoding,
+            aliases=aliases,
         )
     )
     return metrics.score(read_answers(Path(predictions), examples, gold), examples)

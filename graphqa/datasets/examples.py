@@ -3,13 +3,19 @@
 import logging
 from collections.abc import Iterator, Sequence
 from copy import copy
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from graphqa.datasets.format import lower_keys
+from graphqa.datasets.format import ID_FIELDS, Format, composed, lower_keys
+from graphqa.datasets.hotpotqa import read_aliases
+from graphqa.datasets.metaqa import is_metaqa, read_metaqa
 from graphqa.datasets.narrativeqa import is_narrativeqa, read_narrativeqa
-from graphqa.datasets.records import Record, read_records
+from graphqa.datasets.plain import QUESTION_FIELDS
+from graphqa.datasets.records import Record, own_encoding, read_records
+from graphqa.datasets.remarks import Remarks
+from graphqa.datasets.squad import unnested
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Example
 from graphqa.registry import FORMATS
@@ -33,29 +39,38 @@ class Examples:
         split: str | None,
         format: str | None,
         skip_invalid: bool,
-        encoding: str | None,
+        encoding: str | None = None,
+        aliases: Path | None = None,
     ) -> None:
-        self.skipped, self._encoding = 0, encoding
+        self.skipped, self._encoding, self._alias_file = 0, encoding, aliases
         self._paths, self._split, self._format = paths, split, format
         self.skip_invalid = skip_invalid
         self._read_before = False
 
     def __iter__(self) -> Iterator[Example]:
         position = skipped = 0
+        remarks = Remarks(self._alias_file)
         for path in self._paths:
             kept_before = position - skipped
             for record in self._records(path):
                 position += 1
                 try:
-                    yield self._example(record, default_id=str(position))
+                    fields, parsed, example = self._parse(record, default_id=str(position))
                 except ValueError as error:
                     skipped += 1
                     self._refuse(path, record, error, skipped)
+                    continue
+                if not self._read_before:
+                    remarks.note(fields, parsed, example)
+                yield example
             if position - skipped == kept_before:
                 cause = "it is empty, or none is valid" if skipped else "it is empty"
                 raise GraphQAError(f"{path} holds no example: {cause}.")
-        if skipped and not self._read_before:
-            logger.warning("Skipped %d invalid of %d examples.", skipped, position)
+        if not self._read_before:
+            if skipped:
+                logger.warning("Skipped %d invalid of %d examples.", skipped, position)
+            for remark in remarks:
+                logger.warning("%s: %s", self, remark)
         self.skipped, self._read_before = skipped, True
 
     def first(self) -> Example:
@@ -67,34 +82,47 @@ class Examples:
     def __str__(self) -> str:
         return ", ".join(map(str, self._paths))
 
+    @cached_property
+    def _aliases(self) -> dict[str, list[str]]:
+        return read_aliases(self._alias_file) if self._alias_file else {}
+
     def _records(self, path: Path) -> Iterator[Record]:
-        if is_narrativeqa(path, self._encoding):
+        encoding = own_encoding(path, self._encoding)
+        if is_narrativeqa(path, encoding):
             return read_narrativeqa(path, self._split, self._encoding)
-        if path.is_dir() or path.suffix.lower() in (".csv", ".tsv"):
+        if path.is_file() and is_metaqa(path, encoding, named=self._format == "metaqa"):
+            records = read_metaqa(path, encoding)
+        elif path.is_dir() or path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
             kind = "a folder without NarrativeQA's qaps.csv" if path.is_dir() else "a table"
             raise GraphQAError(
                 f"{path} is {kind}. Questions are read from JSON, JSON Lines or Parquet files."
             )
+        else:
+            records = unnested(read_records(path, encoding))
         if self._split and not self._read_before:
             logger.warning("%s has no splits, so all of it is read.", path)
-        return read_records(path, self._encoding)
+        return records
 
-    def _example(self, record: Record, default_id: str) -> Example:
+    def _parse(self, record: Record, default_id: str) -> tuple[dict[str, object], Format, Example]:
         if record.problem:
             raise ValueError(record.problem)
-        fields = lower_keys(record.value)
+        try:
+            fields = lower_keys(composed(record.value))
+        except RecursionError:
+            raise ValueError("its brackets are nested too deeply") from None
         if not isinstance(fields, dict):
             raise ValueError(f"it is {fields!r:.40}, not a JSON object")
         name = self._format or _tell_format(fields)
-        parsed = FORMATS[name].model_validate(fields)
+        parsed = FORMATS[name].model_validate(fields, context={"aliases": self._aliases})
         example = parsed.to_example(default_id if parsed.id is None else str(parsed.id))
-        named = "format" in example.model_fields_set
-        return example if named else example.model_copy(update={"format": name})
+        if "format" not in example.model_fields_set:
+            example = example.model_copy(update={"format": name})
+        return fields, parsed, example
 
     def _refuse(self, path: Path, record: Record, error: ValueError, count: int) -> None:
         fields = lower_keys(record.value) if isinstance(record.value, dict) else {}
-        id = fields.get("id", fields.get("_id"))
-        place = record.place if id is None else f"{record.place} (id {id!s:.60})"
+        ids = [str(fields[name]).encode(errors="replace") for name in ID_FIELDS if name in fields]
+        place = f"{record.place} (id {ids[0].decode():.60})" if ids else record.place
         cause = first_problem(error) if isinstance(error, ValidationError) else str(error)
         message = f"{path}, {place}: {cause}."
         if not self.skip_invalid:
@@ -106,9 +134,11 @@ class Examples:
 def _tell_format(fields: dict[str, object]) -> str:
     if fitting := {name: f.priority for name, f in FORMATS.all().items() if f.fits(fields)}:
         return max(fitting, key=fitting.__getitem__)
+    if fields.keys() & QUESTION_FIELDS:
+        return "plain"
     raise ValueError(
         f"its fields ({', '.join(fields):.100}) are of no known format. The plain one needs "
-        "'question' and 'documents', and WikiHop's 'query', 'supports' and 'candidates'"
+        "'question', and takes 'documents', 'candidates' and 'answers'"
     )
 
 
@@ -119,6 +149,7 @@ def read_examples(
     format: str | None = None,
     skip_invalid: bool = False,
     encoding: str | None = None,
+    aliases: StrPath | None = None,
 ) -> Examples:
     """Reads data files, or NarrativeQA folders, one after the other.
 
@@ -127,7 +158,9 @@ def read_examples(
         format: Names the format, which is otherwise told from each record's fields.
         skip_invalid: Count and skip invalid examples instead of raising `GraphQAError`.
         encoding: That of files which are not in UTF-8 or UTF-16, such as `cp1252`.
+        aliases: 2WikiMultihopQA's `id_aliases.json`, whose names then count as answers too.
     """
     if format is not None:
         FORMATS[format]
-    return Examples(as_paths(paths), split, format, skip_invalid, encoding)
+    alias_file = None if aliases is None else as_paths(aliases)[0]
+    return Examples(as_paths(paths), split, format, skip_invalid, encoding, alias_file)

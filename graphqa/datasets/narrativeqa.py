@@ -9,8 +9,11 @@ from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
+from pydantic import Field
+
+from graphqa.datasets.fields import ANSWER_FIELDS, Answers
 from graphqa.datasets.format import Format
-from graphqa.datasets.records import MAX_RECORD_CHARACTERS, Record
+from graphqa.datasets.records import MAX_RECORD_CHARACTERS, Record, own_encoding
 from graphqa.errors import GraphQAError
 from graphqa.example import Document, Example
 from graphqa.registry import register_format
@@ -25,12 +28,12 @@ _HEADER = re.compile(r"(^|[,;\t|])\W*document_id\W*([,;\t|]|$)", re.IGNORECASE)
 @register_format("narrativeqa")
 class NarrativeQA(Format):
     telltale_fields: ClassVar[set[str]] = {"question", "summary"}
-    priority = -6
+    priority = -7
     main_metric = "rouge_l"
 
     question: str
     summary: str
-    answers: tuple[str, ...] = ()
+    answers: Answers = Field(default=(), validation_alias=ANSWER_FIELDS)
 
     def to_example(self, id: str) -> Example:
         return Example(
@@ -48,7 +51,9 @@ def is_narrativeqa(path: Path, encoding: str | None) -> bool:
     if path.suffix.lower() != ".csv":
         return False
     with open_text(path, encoding) as file:
-        return any(map(_HEADER.search, file.read(10_000).splitlines()))
+        headers = filter(_HEADER.search, file.read(10_000).lower().splitlines())
+        columns = set(re.findall(r"\w+", next(headers, "")))
+    return "set" in columns and bool(columns & {"question", "question_tokenized"})
 
 
 def read_narrativeqa(path: Path, split: str | None, encoding: str | None) -> Iterator[Record]:
@@ -98,7 +103,7 @@ def _column(row: dict[str, str], name: str) -> str:
 
 
 def _rows(path: Path, text_column: str, encoding: str | None) -> Iterator[Record]:
-    with open_text(path, encoding) as file:
+    with open_text(path, own_encoding(path, encoding)) as file:
         lines = iter(lambda: file.readline(MAX_RECORD_CHARACTERS), "")
         above, header = next(((n, s) for n, s in enumerate(lines) if _HEADER.search(s)), (0, ""))
         reader = csv.reader(

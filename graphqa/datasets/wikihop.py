@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from graphqa.datasets.fields import Text
 from graphqa.datasets.format import Format
 from graphqa.example import Document, Example
 from graphqa.registry import register_format
@@ -15,8 +16,8 @@ class WikiHop(Format):
 
     query: str
     supports: list[str]
-    candidates: tuple[str, ...]
-    answer: str | None = None
+    candidates: tuple[Text, ...]
+    answer: Text | None = None
 
     def to_example(self, id: str) -> Example:
         if not self.candidates:

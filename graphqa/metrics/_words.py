@@ -1,6 +1,7 @@
 """Splits an answer as NarrativeQA's `*_tokenized` columns are split."""
 
 import re
+from unicodedata import normalize
 
 _QUOTES = str.maketrans({"’": "'", "‘": "'", '"': " ", "“": " ", "”": " ", "`": " "})
 _CLITICS = "s|m|d|ll|re|ve"
@@ -24,7 +25,7 @@ _SPLITS = [
 
 def answer_words(text: str) -> list[str]:
     """The lower-cased words of natural or tokenised text, without `.`, `!` and `?`."""
-    text = text.lower().translate(_QUOTES)
+    text = normalize("NFC", text).lower().translate(_QUOTES)
     for pattern, replacement in _SPLITS:
         text = pattern.sub(replacement, text)
     return [_without_full_stop(word) for word in text.split() if word not in _SENTENCE_ENDS]
@@ -32,7 +33,7 @@ def answer_words(text: str) -> list[str]:
 
 def tokenized_words(text: str) -> list[str]:
     """The same of text known to be tokenised, whose words are taken as they stand."""
-    return [word for word in text.lower().split() if word not in _SENTENCE_ENDS]
+    return [word for word in normalize("NFC", text).lower().split() if word not in _SENTENCE_ENDS]
 
 
 def rejoin_clitics(text: str) -> str:
