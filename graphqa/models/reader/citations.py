@@ -4,17 +4,19 @@ Sentences are the nodes of a graph. Each is described by what it shares with the
 answer and the other documents, and then by the same of its neighbours and of its whole document.
 """
 
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from graphqa.example import Example
-from graphqa.models.reader import weights
 from graphqa.text.names import title_name
 from graphqa.text.sentences import Span, sentence_spans
 from graphqa.text.tfidf import idf
@@ -59,7 +61,7 @@ def cite(example: Example, documents: Sequence[int], answer: str) -> tuple[tuple
     places, features = sentence_features(example, documents, answer)
     if not places:
         return ()
-    return tuple(places[i] for i in likeliest_set(weights.probabilities("citations", features)))
+    return tuple(places[i] for i in likeliest_set(_probabilities(features)))
 
 
 def spans_of(example: Example, doc: int) -> list[Span]:
@@ -170,3 +172,16 @@ def _with_neighbours(links: np.ndarray, doc: np.ndarray) -> np.ndarray:
         within[rows] = links[rows].max(0)
         across[rows] = links[doc != own].max(0, initial=0)
     return np.hstack([links, np.maximum(links - before, 0), within, across])
+
+
+def _probabilities(features: np.ndarray) -> np.ndarray:
+    (hidden_weight, hidden_bias), (weight, bias) = _layers()
+    odds = np.maximum(features @ hidden_weight + hidden_bias, 0) @ weight + bias
+    return np.exp(-np.logaddexp(0, -odds[:, 0]))
+
+
+@cache
+def _layers() -> list[tuple[np.ndarray, np.ndarray]]:
+    """`benchmarks.citations fit` writes them."""
+    stored = json.loads((files(__package__) / "citations.json").read_text("utf-8"))
+    return [(np.array(layer["weight"]), np.array(layer["bias"])) for layer in stored["layers"]]
