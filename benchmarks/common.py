@@ -23,7 +23,7 @@ from graphqa.cli.allocator import keep_freed_memory
 from graphqa.metrics import example_scores
 from graphqa.metrics._significance import paired_test
 from graphqa.storage.files import file_fingerprint, write_atomically
-from graphqa.storage.formats import FOLDER_FORMATS, INDEX, RUN, WEIGHTS
+from graphqa.storage.formats import FOLDER_FORMATS, INDEX, RUN
 
 DATA = Path(os.environ.get("GRAPHQA_DATA", Path(__file__).parents[2] / "shared" / "data"))
 # Stores, indexes and runs that several benchmarks use are built once and kept here.
@@ -134,8 +134,8 @@ def _content(source: Any) -> Any:
     if isinstance(source, Path):
         if source.is_file():
             return file_fingerprint(source)
-        # A manifest holds the checksums of all else in its folder, but for a run's weights.
-        names = [*(format.manifest_name for format in FOLDER_FORMATS), WEIGHTS]
+        # A manifest holds the checksums of its folder's files, or the losses of its run's epochs.
+        names = [format.manifest_name for format in FOLDER_FORMATS]
         vouching = [source / name for name in names if (source / name).is_file()]
         return vouching or sorted(file for file in source.rglob("*") if file.is_file())
     if isinstance(source, BaseModel):

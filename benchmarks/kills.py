@@ -13,11 +13,11 @@ import torch
 from benchmarks.common import print_table
 from graphqa import build_graphs, fit
 from graphqa.datasets.generated import party_examples
-from graphqa.graphs import sharding
+from graphqa.storage import shards
+from graphqa.storage.tensors import read_tensors
 from graphqa.training import loop
-from graphqa.training.checkpoint import read_tensors
 
-KILLS = 10
+KILLS = int(sys.argv[1]) if sys.argv[1:] else 10
 
 
 def start(job, out):
@@ -70,7 +70,7 @@ def rows(folder):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     # Small shards and frequent checkpoints put many writes in a kill's way.
-    sharding._EXAMPLES, loop._SECONDS_BETWEEN_CHECKPOINTS = 8, 0
+    shards._EXAMPLES, loop._SECONDS_BETWEEN_CHECKPOINTS = 8, 0
     with TemporaryDirectory() as name:
         table = list(rows(Path(name)))
     print_table("Kills", ["command", "kills", "resumed to the same bits"], table)

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from benchmarks.common import DATA, WORK, measured, print_tables
 from graphqa import build_graphs
-from graphqa.text.hub import HubEncoder
+from graphqa.text.encoders import HubEncoder
 
 SIZES = (4_400, 44_000)
 

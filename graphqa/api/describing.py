@@ -11,7 +11,7 @@ from graphqa.knowledge.conceptnet import ConceptNet
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import CORPUS, INDEX, RUN, STORE
 from graphqa.storage.hub import run_folder
-from graphqa.storage.shards import Shard
+from graphqa.storage.shards import Shard, check_count
 from graphqa.training.run import RunManifest, read_weights
 
 
@@ -33,6 +33,7 @@ def _store(folder: Path) -> dict[str, Any]:
     manifest = STORE.read_manifest(folder, StoreManifest)
     for entry in manifest.shards:
         Shard(folder, entry)
+        check_count(folder, entry)
     return {
         "recipe": manifest.recipe["name"],
         "shards": len(manifest.shards),

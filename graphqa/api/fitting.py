@@ -99,7 +99,10 @@ def fit(
             versions={name: version(name) for name in ("graphqa", "torch", "torch-geometric")},
             fingerprints={role: part.fingerprint for role, part in given.items()},
             transformed=train.transform is not None,
+            finished=False,
             metric=main_metric(parts[0].example(0)),
+            best_epoch=0,
+            history=[],
             statistics=earlier.statistics
             if earlier
             else chosen.model_type.gather_statistics(own, examples_of(parts[0])),

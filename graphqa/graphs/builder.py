@@ -15,6 +15,7 @@ from graphqa.errors import GraphQAError, TooLarge
 from graphqa.example import Example, canonical
 from graphqa.graphs.question_graph import Fields, to_fields
 from graphqa.registry import BUILDERS, ENCODERS, Settings
+from graphqa.runtime.counts import EMPTY
 from graphqa.storage.layout import Layout
 from graphqa.text.encoders import Encoder, encoder_kind
 
@@ -111,7 +112,7 @@ def build(
         graph.y = builder.label(example, graph)
         builder._count(example, graph)
         if cause := builder._why_empty(example, graph):
-            builder.counts[f"empty: {cause}"] += 1
+            builder.counts[EMPTY + cause] += 1
         yield example, to_fields(graph, builder.half_precision)
 
 

@@ -19,7 +19,7 @@ from graphqa.nn import CliqueEdges
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import STORE
 from graphqa.storage.layout import ENTITY_EDGES
-from graphqa.storage.shards import Shard
+from graphqa.storage.shards import Shard, check_count
 
 
 class GraphDataset(Dataset):
@@ -44,6 +44,8 @@ class GraphDataset(Dataset):
         sizes = (shard.counts["examples"] for shard in self._manifest.shards)
         self._starts = [0, *accumulate(sizes)]
         self._shards: dict[int, Shard] = {}
+        for entry in self._manifest.shards:
+            check_count(self._folder, entry)
 
     def len(self) -> int:
         return self._starts[-1]

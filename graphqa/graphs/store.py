@@ -5,14 +5,15 @@ from collections import Counter
 from contextlib import nullcontext
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 from graphqa.datasets.examples import Examples
 from graphqa.errors import GraphQAError, TooLarge
 from graphqa.example import Example
 from graphqa.graphs.builder import GraphBuilder, GraphConfig, build
+from graphqa.runtime.counts import EMPTY
 from graphqa.runtime.progress import progress
 from graphqa.runtime.workers import Workers
 from graphqa.storage.files import write_atomically
@@ -23,11 +24,21 @@ from graphqa.storage.shards import ShardEntry, in_shards, is_intact, write_shard
 logger = logging.getLogger(__name__)
 
 
+def _named(recipe: dict[str, Any]) -> dict[str, Any]:
+    for key in ("name", "architecture"):
+        if key not in recipe:
+            raise ValueError(f"the field 'recipe.{key}' is missing")
+    return recipe
+
+
+StoredRecipe = Annotated[dict[str, Any], AfterValidator(_named)]
+
+
 class StoreManifest(BaseModel):
-    recipe: dict[str, Any]
+    recipe: StoredRecipe
     graphs: GraphConfig
-    shards: list[ShardEntry]
-    skipped: int = 0
+    shards: list[ShardEntry] = Field(min_length=1)
+    skipped: int
 
     @property
     def counts(self) -> Counter[str]:
@@ -72,10 +83,10 @@ def write_store(
                     advance(len(shard))
         workers.wait()
         entries = [_entry(folder, number) for number in range(len(sizes))]
+        check_not_empty(sum((entry.counts for entry in entries), Counter()), examples)
         manifest = StoreManifest(
             recipe=recipe, graphs=config, shards=entries, skipped=examples.skipped
         )
-        check_not_empty(manifest.counts, examples)
         workers.wait()
         if workers.is_main:
             STORE.write_manifest(folder, manifest)
@@ -84,7 +95,7 @@ def write_store(
 
 
 def check_not_empty(counts: Counter[str], source: object) -> None:
-    empty = {name.removeprefix("empty: "): n for name, n in counts.items() if "empty: " in name}
+    empty = {name.removeprefix(EMPTY): n for name, n in counts.items() if name.startswith(EMPTY)}
     if not counts["examples"]:
         raise GraphQAError(f"{source} holds no valid example.")
     if sum(empty.values()) == counts["examples"]:

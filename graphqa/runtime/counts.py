@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+#: Begins the name of a count of empty graphs; the cause follows.
+EMPTY = "empty: "
+
 _HELD = ("examples", "nodes", "candidates", "paths")
 _LOSSES = {
     "contexts_cut": "Cut {contexts_cut:,} contexts at max_context_tokens, by {tokens_cut:,} "
@@ -30,4 +33,10 @@ def describe(counts: Mapping[str, int]) -> list[str]:
 def describe_losses(counts: Mapping[str, int]) -> list[str]:
     """A count without a sentence of its own, such as a plug-in's, is given by its name."""
     worded = [sentence.format(**counts) for name, sentence in _LOSSES.items() if counts.get(name)]
-    return worded + [f"{n:,} {name}." for name, n in counts.items() if n and name not in _WORDED]
+    return worded + [_by_name(name, n) for name, n in counts.items() if n and name not in _WORDED]
+
+
+def _by_name(name: str, count: int) -> str:
+    if name.startswith(EMPTY):
+        return f"With an empty graph: {count:,} examples ({name.removeprefix(EMPTY)})."
+    return f"{count:,} {name}."

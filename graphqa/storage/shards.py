@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from pydantic import BaseModel
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
@@ -109,10 +109,6 @@ class Shard:
             for name, pool in arrays.items()
             if not name.endswith(".rows")
         }
-        held = len(arrays.get("example.rows", ()))
-        if held != entry.counts["examples"]:
-            cause = f"it counts {entry.counts['examples']} examples in {entry.file}, not {held}"
-            raise STORE.damaged(folder / STORE.manifest_name, cause)
         self._graph_fields = sorted(self._pools.keys() - {"example", "documents"})
 
     def fields(self, position: int) -> dict[str, Tensor]:
@@ -128,6 +124,19 @@ class Shard:
         pool, rows = self._pools[name]
         start, end = rows[position].tolist()
         return pool[start:end]
+
+
+def check_count(folder: Path, entry: ShardEntry) -> None:
+    """Reads the shard's header alone. A wrong count would shift or hide examples."""
+    path = folder / entry.file
+    try:
+        with safe_open(path, framework="pt") as file:
+            held = sum(file.get_slice(n).get_shape()[0] for n in {"example.rows"} & {*file.keys()})
+    except (FileNotFoundError, SafetensorError) as error:
+        raise STORE.damaged(path, str(error) if path.exists() else "it is missing") from error
+    if held != entry.counts["examples"]:
+        cause = f"it counts {entry.counts['examples']} examples in {entry.file}, not {held}"
+        raise STORE.damaged(folder / STORE.manifest_name, cause)
 
 
 def is_intact(folder: Path, entry: ShardEntry) -> bool:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 
 from graphqa.errors import GraphQAError
 from graphqa.runtime.workers import own_randomness
@@ -40,7 +41,7 @@ def load_pretrained(name: str, auto_class: str, setting: str) -> tuple[Any, Any]
 def hub_errors(name: str, setting: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, ImportError, RuntimeError) as error:
+    except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
         raise GraphQAError(
             f"Cannot load the model '{name}': {str(error).strip().partition(chr(10))[0]} "
             f"Without the hub, put its files, with safetensors weights, in a folder and pass "

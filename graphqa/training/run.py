@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, NonNegativeInt, model_validator
 from torch.nn.parameter import is_lazy
 from torch_geometric.data import Data
 
@@ -17,6 +17,7 @@ from graphqa.example import Example, Prediction
 from graphqa.graphs.builder import GraphBuilder, GraphConfig, build
 from graphqa.graphs.dataset import GraphDataset, GraphList
 from graphqa.graphs.question_graph import channels_of, from_fields
+from graphqa.graphs.store import StoredRecipe
 from graphqa.models.base import Model
 from graphqa.runtime.counts import describe_losses
 from graphqa.runtime.progress import progress
@@ -46,7 +47,7 @@ Device = str | torch.device | None
 
 
 class RunManifest(BaseModel):
-    recipe: dict[str, Any]
+    recipe: StoredRecipe
     graphs: GraphConfig
     seed: int
     data_fingerprint: str
@@ -55,11 +56,17 @@ class RunManifest(BaseModel):
     versions: dict[str, str]
     fingerprints: dict[str, str] = {}
     transformed: bool = False
-    finished: bool = False
-    metric: str = ""
-    best_epoch: int = 0
-    history: list[Epoch] = []
-    statistics: dict[str, Any] = {}
+    finished: bool
+    metric: str = "score"
+    best_epoch: NonNegativeInt
+    history: list[Epoch]
+    statistics: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.best_epoch > len(self.history):
+            raise ValueError(f"its best epoch is {self.best_epoch} of {len(self.history)}")
+        return self
 
     def stored_recipe(self, folder: Path) -> Recipe:
         self.graphs.check_registered()

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -20,6 +21,14 @@ def test_help_loads_no_torch():
     assert "build-graphs" in result.stdout
     assert "click" in result.stderr
     assert "torch" not in result.stderr
+
+
+def test_output_that_cannot_hold_a_letter_escapes_it(tmp_path):
+    (tmp_path / "triples.tsv").write_text("IsA\tpump\tmachine\nHasA\tpump\thandle\n")
+    command = ["-m", "graphqa", "index-conceptnet", "triples.tsv", "--out", "Łódź"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    output = subprocess.check_output([sys.executable, *command], cwd=tmp_path, env=environment)
+    assert "\\u0141ód\\u017a" in output.decode("cp1252")
 
 
 def test_every_public_name_can_be_imported():
@@ -71,7 +80,7 @@ def test_info_describes_each_kind_of_folder(cli, run, party_store, tales, tmp_pa
     assert [f["kind"] for f in found] == ["store", "run", "index"]
     assert (found[0]["examples"], found[1]["epochs"], found[2]["triples"]) == (24, 2, 6)
     assert "learning_rate" in cli("info", run).stdout
-    cli("info", tmp_path, fails="no store, index or run")
+    cli("info", tmp_path, fails="no store, run, index or corpus")
 
 
 @pytest.mark.parametrize("name", graphqa.recipes())

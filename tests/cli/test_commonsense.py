@@ -75,7 +75,7 @@ def test_output_is_replaced_only_when_asked(command):
 
 def test_a_bad_example_leaves_no_output():
     with Path("questions.jsonl").open("a") as file:
-        file.write('\n{"question": "Who?"}')
+        file.write('\n{"question": " ", "documents": ["Me."]}')
     assert run(WHOLE_FILE).exit_code == 1
     assert not Path("paths.jsonl").exists()
 
@@ -86,7 +86,7 @@ def test_a_bad_example_leaves_no_output():
         ("--conceptnet index --question Who?", "Give either"),
         ("--conceptnet index --question Who? --context Me --out x", "Give either"),
         ("--conceptnet nowhere --question Who? --context Me", "does not exist"),
-        ("--conceptnet index --input questions.jsonl --out questions.jsonl", "is the --input"),
+        ("--conceptnet index --input questions.jsonl --out questions.jsonl", "the input itself"),
     ],
 )
 def test_mistakes_get_a_message(options, message):

@@ -2,12 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphqa.graphs.chains import follow_chains
-from graphqa.graphs.mentions import find_mentions
-from graphqa.graphs.passages import Passages
+from graphqa.retrieval.rule import IndexedDocuments, follow_chains
+from graphqa.text.mentions import find_mentions
 from graphqa.text.names import find_names
 from graphqa.text.tags import tagger_installed
-from graphqa.text.tokens import tokenize
+from graphqa.text.tokens import stems, tokenize
 
 
 def mentioned(names, text, loose=False):
@@ -69,6 +68,11 @@ def test_the_search_finds_what_trying_every_span_does(names, text):
     assert find_mentions(names, [tokenize(text)]) == expected
 
 
+def test_stems_join_the_forms_of_a_word_and_no_others():
+    assert len(stems(["died", "dies"])) == 1
+    assert len(stems(["Austria", "Australia"])) == 2
+
+
 TEXT = "The pump of Ada Lovelace went to the Bank of England in 1840."
 
 
@@ -89,7 +93,7 @@ def test_a_chain_follows_a_shared_name_past_a_passage_that_only_sounds_right():
         "The Kestrel pump was designed by Ilse Marrow.",
     ]
     documents = [tokenize(text) for text in texts]
-    passages = Passages(documents, [""] * 4, find_names(documents, "capitals"))
+    passages = IndexedDocuments(documents, [""] * 4, find_names(documents, "capitals"))
     chain = follow_chains(
         passages, tokenize("Where did the designer of the Kestrel pump grow up?"), 2
     )

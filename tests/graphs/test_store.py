@@ -9,10 +9,11 @@ from torch.testing import assert_close
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import RGCNConv
 
-from graphqa import GraphDataset, GraphQAError, build_graphs, info, read_examples
-from graphqa._folders import sole_writer
-from graphqa.graphs import sharding, writing
-from graphqa.text.hub import HubEncoder
+from graphqa import GraphDataset, GraphQAError, build_graphs, info
+from graphqa.graphs import store as writing
+from graphqa.storage import shards
+from graphqa.storage.files import sole_writer
+from graphqa.text.encoders import HubEncoder
 from graphqa.text.tokens import tokenize
 
 NO_VECTORS = {"encoder": "none"}
@@ -59,6 +60,7 @@ def test_the_summary_counts_what_is_missing(awkward):
         "candidates": 7,
         "candidates_without_mention": 4,
         "answers_without_mention": 1,
+        "empty: their documents mention no entity": 1,
         "skipped": 0,
     }
 
@@ -78,23 +80,19 @@ def test_changing_a_graph_does_not_change_the_store(awkward):
 
 
 @pytest.mark.parametrize("recipe", ["bag", "noic", "reader"])
-def test_gold_reaches_no_field_but_the_label(data, write_lines, tmp_path, recipe):
-    examples = [
-        next(iter(read_examples(data / name)))
-        for name in ("wikihop/dev.json", "hotpotqa/dev.json.gz")
-    ]
-    records = [example.model_dump() for example in examples]
-    stores = []
-    for name, rows in [
-        ("gold", records),
-        ("blind", [{**r, "answers": [], "supporting": []} for r in records]),
-    ]:
-        build_graphs(write_lines(rows), tmp_path / name, recipe=recipe, settings=NO_VECTORS)
-        stores.append(
-            [{k: v for k, v in graph if k != "y"} for graph in GraphDataset(tmp_path / name)]
-        )
-    assert_close(*stores)
-    assert all(graph["num_nodes"] > 10 for graph in stores[0])
+def test_gold_reaches_no_field_but_the_label(write_lines, tales, tmp_path, recipe):
+    texts = ["The mother, Ylva Brand, left Tarn.", "Ada Holt has a daughter in Oss."]
+    question = {"question": "Where is the lady Ylva Brand from?", "documents": texts}
+    questions = [question | {"candidates": ["Tarn", "Oss"]}, question]
+    golds = [{}, {"answers": ["Tarn"], "supporting": [0]}, {"answers": ["Oss"], "supporting": [1]}]
+    data = write_lines(question | gold for gold in golds for question in questions)
+    settings = NO_VECTORS | {"names": "capitals"}
+    build_graphs(data, tmp_path / "s", recipe=recipe, conceptnet=tales[1], settings=settings)
+    graphs = [graph.to_dict() for graph in GraphDataset(tmp_path / "s")]
+    assert [graph.pop("y").item() for graph in graphs] == [-1, -1, 1, -1, 0, -1]
+    assert len({tuple(graph.pop("concepts")) for graph in graphs}) == 1
+    assert all(graph["num_nodes"] > 1 for graph in graphs)
+    assert_close(graphs[2:], graphs[:2] * 2, atol=0, rtol=0)
 
 
 def test_a_story_is_encoded_and_stored_once(write_lines, tiny_models, tmp_path, monkeypatch):
@@ -132,6 +130,13 @@ def test_concepts_batch_by_their_own_numbers(tales, tmp_path):
     )
 
 
+def test_paths_that_the_model_will_not_read_are_said_to_be_so(party, tales, tmp_path, cli):
+    arguments = [party, "--conceptnet", tales[1], "--set", "encoder=none", "--overwrite"]
+    for recipe in ("bag", "noic"):
+        said = cli("build-graphs", *arguments, "--recipe", recipe, "--out", tmp_path / "s").stderr
+        assert ("does not read the paths of --conceptnet" in said) == (recipe == "bag")
+
+
 def test_a_cut_context_is_counted_and_said(tales, tmp_path, cli):
     settings = ["--set", "encoder=none", "--set", "max_context_tokens=12"]
     summary = cli("build-graphs", tales[0], "--out", tmp_path / "s", *settings).stdout
@@ -155,7 +160,7 @@ def test_bad_input_leaves_no_store_and_harms_no_old_one(awkward, write_lines, tm
 
 
 def test_a_full_disk_is_named_and_the_build_goes_on_afterwards(party, tmp_path, monkeypatch):
-    monkeypatch.setattr(sharding, "_EXAMPLES", 6)
+    monkeypatch.setattr(shards, "_EXAMPLES", 6)
     build_graphs(party, tmp_path / "unbroken", settings=NO_VECTORS)
     write = Path.write_bytes
 

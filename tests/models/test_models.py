@@ -8,9 +8,10 @@ from torch.testing import assert_close
 
 from graphqa import GraphDataset, build_graphs, fit, read_examples
 from graphqa.datasets.generated import party_examples
-from graphqa.models.answer_prior import answer_priors, count_answers
+from graphqa.models.bag import answer_priors, count_answers
 from graphqa.training.batches import Loader
 
+CPU = torch.device("cpu")
 SMALL = {
     "word_channels": 4,
     "lstm_channels": 4,
@@ -36,7 +37,7 @@ def everything(tales, write_lines, tiny_models, tmp_path_factory):
     nothing = {"question": "x", "documents": ["None."], "candidates": ["a", "b"], "answers": ["b"]}
     inputs = [write_lines([*party_examples(3, seed=0), nothing]), tales[0]]
     out = tmp_path_factory.mktemp("stores") / "everything"
-    settings = {"encoder": tiny_models / "bert", "chains": True}
+    settings = {"encoder": tiny_models / "bert", "chains": True, "names": "capitals"}
     build_graphs(inputs, out, recipe="noic", conceptnet=tales[1], settings=settings)
     return GraphDataset(out, edges=False)
 
@@ -52,7 +53,7 @@ def trained(request, everything, tiny_models, tmp_path_factory):
 
 
 def losses(model, dataset, positions):
-    loaded = Loader(dataset, None).load(positions, torch.device("cpu"))
+    loaded = Loader(dataset, CPU).load(positions)
     return model(loaded.batch, loaded.examples)
 
 
@@ -96,7 +97,7 @@ def test_it_trains_in_bf16(trained):
 def test_the_papers_bag_listens_to_its_edges(everything, tmp_path):
     settings = {"channels": 8, "epochs": 0}
     model = fit(everything[:3], tmp_path / "run", recipe="bag-paper", settings=settings).model
-    loaded = Loader(everything, None).load([0], torch.device("cpu"))
+    loaded = Loader(everything, CPU).load([0])
     linked = model.mention_probabilities(loaded.batch, loaded.examples)
     loaded.batch.doc = loaded.batch.entity = torch.arange(loaded.batch.num_nodes)
     assert (

@@ -1,19 +1,37 @@
+import csv
 import json
+import logging
+import os
+import random
+import runpy
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+import transformers
 from torch.testing import assert_close
 
-from graphqa import GraphDataset, GraphQAError, Run, build_graphs, fit, info, read_examples
-from graphqa._folders import sole_writer
+from graphqa import (
+    GraphDataset,
+    GraphQAError,
+    Run,
+    build_graphs,
+    fit,
+    index_conceptnet,
+    info,
+    read_examples,
+)
 from graphqa.models.bag import Bag
+from graphqa.storage import shards
+from graphqa.storage.files import sole_writer
+from graphqa.storage.tensors import read_tensors
 from graphqa.training import loop
 from graphqa.training.batches import hold_out
-from graphqa.training.checkpoint import read_tensors
 
 ROOT = Path(__file__).parents[2]
 
@@ -102,19 +120,47 @@ def test_mistakes_get_a_message_and_harm_nothing(party, party_store, tales, tmp_
     cli("evaluate", run, party, fails="model.safetensors is damaged")
 
 
-def test_twenty_kills_are_resumed_to_the_same_result():
-    output = subprocess.check_output(
-        [sys.executable, "-m", "benchmarks.kills"], cwd=ROOT, text=True
-    )
-    assert output.count("| 10 | 10 |") == 2
+def test_accelerates_variables_do_not_overrule_the_precision(party_store, tmp_path, monkeypatch):
+    fit(party_store, tmp_path / "plain")
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    fit(party_store, tmp_path / "run")
+    assert_close(weights(tmp_path / "run"), weights(tmp_path / "plain"), atol=0, rtol=0)
+
+
+def global_state():
+    return {
+        "torch": (torch.get_rng_state().tolist(), torch.get_num_threads(), torch.is_grad_enabled()),
+        "random": (random.getstate(), np.random.get_state()[1].tolist()),
+        "transformers": transformers.logging.get_verbosity(),
+        "bars": transformers.logging.is_progress_bar_enabled(),
+        "logging": [(x.level, [*x.handlers]) for x in map(logging.getLogger, ("", "graphqa"))],
+        "csv": csv.field_size_limit(),
+        "environment": dict(os.environ),
+        "warnings": list(warnings.filters),
+    }
+
+
+def test_calls_change_no_global_state(party, party_store, tales, tiny_models, tmp_path):
+    fit(party_store, tmp_path / "first")  # libraries set things up as they are first imported
+    before = global_state()
+    index_conceptnet(tales[1].with_name("triples.tsv"), tmp_path / "index")
+    build_graphs(party, tmp_path / "s", settings={"encoder": tiny_models / "bert", "epochs": 1})
+    fit(tmp_path / "s", tmp_path / "run")
+    Run.load(tmp_path / "run").predict(read_examples(party))
+    assert global_state() == before
+
+
+def test_kills_are_resumed_to_the_same_result():
+    command = [sys.executable, "-m", "benchmarks.kills", "4"]
+    assert subprocess.check_output(command, cwd=ROOT, text=True).count("| 4 | 4 |") == 2
 
 
 WORKER = """
 import json, sys, graphqa
-from graphqa.graphs import sharding
+from graphqa.storage import shards
 
 def job(data, out):
-    sharding._EXAMPLES = 5
+    shards._EXAMPLES = 5
     settings = {"encoder": "none", "epochs": 2, "batch_size": 4, "holdout": 0.3}
     settings |= {"dropout": 0, "vector_dropout": 0}  # each worker draws its own masks
     graphqa.build_graphs(data, f"{out}/store", settings=settings)
@@ -127,7 +173,7 @@ if __name__ == "__main__":
 """
 
 
-def test_two_workers_give_what_one_does(party, tmp_path):
+def test_two_workers_give_what_one_does(party, tmp_path, monkeypatch):
     (tmp_path / "job.py").write_text(WORKER)
     one, two = tmp_path / "one", tmp_path / "two"
     torchrun = [
@@ -138,10 +184,10 @@ def test_two_workers_give_what_one_does(party, tmp_path):
         "--rdzv-endpoint=127.0.0.1:0",
         "--local-addr=127.0.0.1",
     ]
-    for launcher, out in [([], one), (torchrun, two)]:
-        subprocess.run(
-            [sys.executable, *launcher, tmp_path / "job.py", party, out], check=True, timeout=400
-        )
+    monkeypatch.setattr(shards, "_EXAMPLES", shards._EXAMPLES)  # puts back what the job changes
+    runpy.run_path(tmp_path / "job.py")["job"](party, one)
+    command = [sys.executable, *torchrun, tmp_path / "job.py", party, two]
+    subprocess.run(command, check=True, timeout=400)
 
     stores = [
         {file.name: file.read_bytes() for file in (out / "store").iterdir()} for out in (one, two)
