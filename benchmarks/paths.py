@@ -13,21 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import DATA, WORK, print_table, race
+from benchmarks.common import DATA, conceptnet_index, print_table, race
+from benchmarks.plain_paths import PlainGraph, select_paths
+from graphqa import ConceptNet, write_paths
 from graphqa.datasets import read_examples
-from graphqa.graphs.conceptnet import ConceptNet, index_conceptnet, write_paths
-from graphqa.graphs.conceptnet.plain import PlainGraph, select_paths
-from graphqa.graphs.conceptnet.triples import read_triples
+from graphqa.knowledge.triples import read_triples
 from graphqa.text.tokens import tokenize
 
 TRIPLES = DATA / "conceptnet" / "english-partial.tsv.gz"
 STORIES = DATA / "narrativeqa"
-INDEX = WORK / "conceptnet"
 QUESTIONS = 200
-
-
-def real_index() -> ConceptNet:
-    return ConceptNet.load(INDEX) if INDEX.exists() else index_conceptnet(TRIPLES, INDEX)
 
 
 def write_plainly(graph: PlainGraph, questions: Path, out: Path) -> None:
@@ -49,7 +44,7 @@ def same_paths(line: str, other_line: str) -> bool:
     )
 
 
-def against_plain(scratch: Path) -> None:
+def against_plain(index: Path, scratch: Path) -> None:
     questions, plain_out, fast_out = (scratch / f"{name}.jsonl" for name in ("in", "plain", "fast"))
     with questions.open("w", encoding="utf-8") as file:
         for example in islice(read_examples(STORIES, split="valid"), QUESTIONS):
@@ -57,10 +52,10 @@ def against_plain(scratch: Path) -> None:
 
     def fast() -> None:
         # The index is opened and checked afresh each time; the plain graph is built beforehand.
-        write_paths(ConceptNet.load(INDEX), read_examples(questions), fast_out, overwrite=True)
+        write_paths(ConceptNet.load(index), read_examples(questions), fast_out, overwrite=True)
 
     seconds = race({"compiled": fast})
-    graph = PlainGraph(read_triples(TRIPLES, Counter()))
+    graph = PlainGraph(read_triples(TRIPLES, Counter(), conceptnet=True))
     start = time.process_time()
     write_plainly(graph, questions, plain_out)
     seconds["plain"] = time.process_time() - start
@@ -77,10 +72,10 @@ def against_plain(scratch: Path) -> None:
     )
 
 
-def whole_command(scratch: Path) -> None:
+def whole_command(index: Path, scratch: Path) -> None:
     def row(match: str, jobs: int) -> list[object]:
         command = [
-            *(Path(sys.executable).with_name("graphqa"), "paths", "--conceptnet", INDEX),
+            *(Path(sys.executable).with_name("graphqa"), "paths", "--conceptnet", index),
             *("--input", STORIES, "--split", "valid", "--out", scratch / f"{match}-{jobs}.jsonl"),
             *("--match", match, "--jobs", str(jobs)),
         ]
@@ -97,7 +92,6 @@ def whole_command(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    real_index()
     with tempfile.TemporaryDirectory() as folder:
-        against_plain(Path(folder))
-        whole_command(Path(folder))
+        against_plain(conceptnet_index(), Path(folder))
+        whole_command(conceptnet_index(), Path(folder))

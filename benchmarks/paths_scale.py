@@ -15,9 +15,9 @@ import numpy as np
 
 from benchmarks.common import peak_megabytes, print_table
 from benchmarks.paths import STORIES, TRIPLES
+from graphqa import ConceptNet, index_conceptnet
 from graphqa.datasets import read_examples
-from graphqa.graphs.conceptnet import ConceptNet, index_conceptnet
-from graphqa.graphs.conceptnet.triples import read_triples
+from graphqa.knowledge.triples import read_triples
 from graphqa.text.tokens import stop_words
 
 ENGLISH_ROWS, OTHER_ROWS, CONCEPTS = 3_400_000, 30_600_000, 1_500_000
@@ -42,7 +42,8 @@ def dump_block(language: str, names: list[str], triples: np.ndarray) -> bytes:
 
 def generate(folder: Path) -> Rows:
     """Degrees fall as a power of rank. Real words take the top ranks, so stories meet the hubs."""
-    degrees = Counter(name for triple in read_triples(TRIPLES, Counter()) for name in triple[1:3])
+    real = read_triples(TRIPLES, Counter(), conceptnet=True)
+    degrees = Counter(name for triple in real for name in (triple.head, triple.tail))
     names = [name for name, _ in degrees.most_common()]
     names += [f"concept_{rank}" for rank in range(len(names), CONCEPTS)]
     chances = np.cumsum((np.arange(CONCEPTS) + 5.0) ** -0.75)

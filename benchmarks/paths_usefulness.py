@@ -9,12 +9,14 @@ from typing import get_args
 import numpy as np
 from torch_geometric.data import Data
 
-from benchmarks.common import paired_interval, print_table
-from benchmarks.paths import STORIES, real_index
+from benchmarks.common import conceptnet_index, paired_interval, print_table
+from benchmarks.paths import STORIES
+from graphqa import ConceptNet
 from graphqa.datasets import read_examples
 from graphqa.example import Example
-from graphqa.graphs.conceptnet.inflection import base_forms
-from graphqa.graphs.conceptnet.settings import Match, Strategy
+from graphqa.knowledge.linking import Match
+from graphqa.knowledge.paths import Strategy
+from graphqa.text.inflection import base_forms
 from graphqa.text.tokens import stop_words, tokenize
 
 MODEL_TAKES = 40
@@ -47,7 +49,8 @@ def select(stories: Sequence[Sequence[Example]], strategy: str, match: str) -> I
         ([tokenize(e.question) for e in story], [tokenize(story[0].documents[0].content)])
         for story in stories
     ]
-    subgraphs = real_index().subgraphs(groups, match=match, strategy=strategy)
+    conceptnet = ConceptNet.load(conceptnet_index())
+    subgraphs = conceptnet.subgraphs(groups, match=match, strategy=strategy)
     for (_, [context]), of_story in zip(groups, subgraphs, strict=True):
         yield from (words_on_paths(data, context.text) for data in of_story)
 

@@ -1,6 +1,6 @@
 """Path selection as Bauer, Wang and Bansal (2018) define it: slow, and meant to be read.
 
-Tests hold `search.py` equal to this.
+Tests hold `graphqa/knowledge/path_search.py` equal to this.
 """
 
 import math
@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
-from graphqa.graphs.conceptnet.path import REVERSE, ConceptPath, nine_digits
-from graphqa.graphs.conceptnet.triples import Triple, concept_spelling
+from graphqa.knowledge.index import REVERSE
+from graphqa.knowledge.paths import ConceptPath, nine_digits
+from graphqa.knowledge.triples import Triple, concept_spelling
 from graphqa.text.tokens import stop_words
 
 

@@ -1,4 +1,4 @@
-"""`graphqa index-conceptnet` and `graphqa paths`."""
+"""`graphqa index-triples`, `graphqa index-conceptnet` and `graphqa paths`."""
 
 import json
 from collections.abc import Sequence
@@ -16,16 +16,46 @@ if TYPE_CHECKING:
     from graphqa.knowledge.paths import ConceptPath, Strategy
 
 
-@click.command("index-conceptnet")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@options.out("INDEX")
+_file = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+_columns = click.option(
+    "--columns",
+    metavar="ROLES",
+    help="What each column holds, such as head,relation,tail; also weight or skip. Or the "
+    "headings of those three.",
+)
+
+
+@click.command("index-triples")
+@_file
+@options.out("KNOWLEDGE")
+@_columns
+@options.encoding
 @options.overwrite
-def index_conceptnet(file: Path, out: Path, overwrite: bool) -> None:
-    """Index ConceptNet, or your own triples.
+def index_triples(file: Path, out: Path, **arguments: Any) -> None:
+    """Index your own knowledge graph.
+
+    FILE is a table parted by tabs, commas, semicolons or bars, or N-Triples; gzipped or not.
+    """
+    graph = graphqa.index_triples(file, out, **arguments)
+    click.echo(
+        f"Indexed {graph.num_triples:,} triples of {len(graph.relations) // 2:,} relations between "
+        f"{graph.num_entities:,} entities in {out}.\n"
+        f"Next: graphqa ask QUESTION --knowledge {options.quoted(out)}"
+    )
+
+
+@click.command("index-conceptnet")
+@_file
+@options.out("INDEX")
+@_columns
+@options.encoding
+@options.overwrite
+def index_conceptnet(file: Path, out: Path, **arguments: Any) -> None:
+    """Index ConceptNet, or triples of English words like its own.
 
     FILE is the official dump, or rows of relation, head and tail parted by tabs; gzipped or not.
     """
-    graph = graphqa.index_conceptnet(file, out, overwrite=overwrite)
+    graph = graphqa.index_conceptnet(file, out, **arguments)
     click.echo(
         f"Indexed {graph.num_triples:,} triples between {graph.num_concepts:,} concepts in {out}.\n"
         f"Next: graphqa paths --conceptnet {options.quoted(out)} --question TEXT --context TEXT"

@@ -121,7 +121,7 @@ class ConceptNet:
 
         What depends only on the documents is done once for a group. `jobs` threads share groups.
         """
-        from graphqa.knowledge.subgraphs import to_data
+        from graphqa.knowledge.paths import to_data
 
         return self._select(groups, match, strategy, to_data, jobs)
 
@@ -168,10 +168,20 @@ class ConceptNet:
         return map(work, groups) if jobs == 1 else _map_in_threads(work, groups, jobs)
 
 
-def index_conceptnet(file: StrPath, out: StrPath, *, overwrite: bool = False) -> ConceptNet:
-    """Indexes the official dump or a table of relation, head and tail, gzipped or not."""
+def index_conceptnet(
+    file: StrPath,
+    out: StrPath,
+    *,
+    overwrite: bool = False,
+    columns: str | Sequence[str] | None = None,
+    encoding: str | None = None,
+) -> ConceptNet:
+    """Indexes the English part of the official dump or of a table of triples, gzipped or not.
+
+    Names become concepts such as `ice_cream`. The arguments are those of `index_triples`.
+    """
     left_out: Counter[str] = Counter()
-    triples = read_triples(Path(file), left_out)
+    triples = read_triples(Path(file), left_out, columns, encoding, conceptnet=True)
     write_index(Path(file), triples, left_out, Path(out), overwrite=overwrite, keep_spelling=False)
     return ConceptNet.load(out)
 

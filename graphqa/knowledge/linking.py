@@ -233,7 +233,8 @@ class EntityLinker:
         for (text, start, end), concepts in readings:
             words = texts[text].words
             # Stop words are a name only where capitals show it: `who directed Up`.
-            plain = all(w.lower() in stop_words() or not w[0].isalnum() for w in words[start:end])
+            spoken = (word.lower() for word in words[start:end] if any(map(str.isalnum, word)))
+            plain = stop_words().issuperset(spoken)
             opens = start == 0 or words[start - 1] in SENTENCE_ENDS
             if not plain or any(w[0].isupper() and w != "I" for w in words[start + opens : end]):
                 yield text, Link(start, end, concepts[min(concepts)])  # `Aliens` is not `Alien`

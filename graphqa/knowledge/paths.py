@@ -5,14 +5,16 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import zip_longest
-from typing import Literal, NamedTuple
+from itertools import pairwise, zip_longest
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphqa.knowledge.index import Arrays
 from graphqa.knowledge.linking import Match, NameTable, link_concepts
 from graphqa.knowledge.path_search import (
+    MAX_PATH_CONCEPTS,
     MAX_PATHS_PER_ROOT,
     NumberedPath,
     build_neighbourhood,
@@ -20,8 +22,12 @@ from graphqa.knowledge.path_search import (
 )
 from graphqa.text.tokens import Tokens
 
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
 Strategy = Literal["paths", "random", "single-hop"]
 _DRAWS_PER_ROOT = 4 * MAX_PATHS_PER_ROOT
+_QUESTION, _CONTEXT, _OUTSIDE = _ROLES = range(3)
 
 
 class ConceptPath(NamedTuple):
@@ -153,6 +159,8 @@ def _random_steps(context: Context, root: int) -> list[NumberedPath]:
     for _ in range(_DRAWS_PER_ROOT):
         source = int(concepts[int(draw() * len(concepts))])
         first, last = graph.edge_starts[source : source + 2].tolist()
+        if first == last:  # all its triples lead back to itself
+            continue
         edge = first + int(draw() * (last - first))
         target = int(graph.neighbours[edge])
         if near.node_of[target] >= 0:
@@ -168,3 +176,55 @@ STRATEGIES: dict[Strategy, Callable[[Context, int], list[NumberedPath]]] = {
     "random": _random_steps,
     "single-hop": _single_hops,
 }
+
+
+def to_data(selection: SelectedPaths) -> "Data":
+    """One node for each concept on a path. `ConceptNet.subgraph` lists the fields."""
+    import torch
+    from torch_geometric.data import Data
+
+    node_of = {concept: node for node, concept in enumerate(selection.names)}
+    scores = [0.0] * len(node_of)
+    edges, path_nodes, path_types = set(), [], []
+    for concepts, edge_types, score in selection.paths:
+        nodes = [node_of[concept] for concept in concepts]
+        for node in nodes:
+            scores[node] = max(scores[node], score)
+        for (source, target), edge_type in zip(pairwise(nodes), edge_types, strict=True):
+            edges |= {(source, target, edge_type), (target, source, edge_type ^ 1)}
+        # PyG shifts `path_index` when it batches, and would turn a -1 into another graph's node.
+        padding = MAX_PATH_CONCEPTS - len(nodes)
+        path_nodes.append(nodes + nodes[-1:] * padding)
+        path_types.append(edge_types + [-1] * padding)
+
+    roots, places_of = set(selection.roots), selection.context.places
+    roles = [
+        _QUESTION if concept in roots else _CONTEXT if concept in places_of else _OUTSIDE
+        for concept in node_of
+    ]
+    features = np.column_stack([np.eye(len(_ROLES))[roles], scores])
+    edge_table = _table(sorted(edges), 3)
+    places = _table([(node_of[c], *place) for c in node_of for place in places_of.get(c, [])], 6)
+    longs: dict[str, ArrayLike] = {
+        "edge_index": edge_table[:, :2].T,
+        "edge_type": edge_table[:, 2],
+        "concept_id": list(node_of),
+        "role": roles,
+        "path_index": _table(path_nodes, MAX_PATH_CONCEPTS).T,
+        "path_type": _table(path_types, MAX_PATH_CONCEPTS - 1),
+        "path_length": [len(path.concepts) for path in selection.paths],
+        "place_index": places[:, 0],
+        "place_document": places[:, 1],
+        "place_tokens": places[:, 2:4],
+        "place_characters": places[:, 4:6],
+    }
+    floats = {"x": features, "score": scores, "path_score": [p.score for p in selection.paths]}
+    arrays = {name: np.array(values, np.int64, order="C") for name, values in longs.items()}
+    arrays |= {name: np.array(values, np.float32) for name, values in floats.items()}
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return Data(concepts=list(selection.names.values()), **tensors)
+
+
+def _table(rows: ArrayLike, width: int) -> np.ndarray:
+    """Keeps its width even with no rows."""
+    return np.array(rows, np.int64).reshape(-1, width)

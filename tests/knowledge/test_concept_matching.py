@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphqa.graphs.conceptnet.inflection import base_forms
-from graphqa.graphs.conceptnet.matching import find_mentions
-from graphqa.graphs.conceptnet.vocabulary import Vocabulary
+from graphqa.knowledge.linking import NameTable, link_concepts
+from graphqa.text.inflection import base_forms
 from graphqa.text.tokens import tokenize
 
 CONCEPTS = """ice ice_cream daughter daughters wed wedding eat_cookie off-ramp head_to_head
@@ -15,12 +14,12 @@ CONCEPTS = """ice ice_cream daughter daughters wed wedding eat_cookie off-ramp h
 def found(indexed):
     rows = [("R", concept, "hub") for concept in CONCEPTS.split()]
     rows += [("R", "daughter", "girl"), ("R", "wedding", "bride")]
-    vocabulary = Vocabulary(indexed(rows)._index.arrays)
+    table = NameTable(indexed(rows)._index.arrays)
 
     def find(match, *texts):
-        mentions = find_mentions(vocabulary, [tokenize(text) for text in texts], match)
+        mentions = link_concepts(table, [tokenize(text) for text in texts], match)
         concepts = [mention.concept for of_text in mentions for mention in of_text]
-        return " ".join(vocabulary.names(concepts)[concept] for concept in concepts)
+        return " ".join(table.names(concepts)[concept] for concept in concepts)
 
     return find
 
@@ -62,8 +61,8 @@ names = st.text("ab_é日😀", min_size=1, max_size=4)
 
 @given(known=st.sets(names, min_size=1), asked=st.sets(names))
 def test_looking_up_agrees_with_a_sorted_list(indexed, known, asked):
-    vocabulary = Vocabulary(indexed([("R", name, "z") for name in known])._index.arrays)
+    table = NameTable(indexed([("R", name, "z") for name in known])._index.arrays)
     ordered, asked = sorted({*known, "z"}), asked | known
-    concepts, prefixes = vocabulary.find(asked)
+    concepts, prefixes = table.find(asked)
     assert concepts == {name: ordered.index(name) for name in known}
     assert prefixes == {start for start in asked if any(n.startswith(start) for n in known)}

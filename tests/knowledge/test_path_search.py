@@ -9,18 +9,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.plain_paths import PlainGraph, grow, select_paths
 from graphqa.datasets import read_examples
-from graphqa.graphs.conceptnet import index_conceptnet, search
-from graphqa.graphs.conceptnet.context import Context
-from graphqa.graphs.conceptnet.neighbourhood import build_neighbourhood
-from graphqa.graphs.conceptnet.plain import PlainGraph, grow, select_paths
-from graphqa.graphs.conceptnet.triples import Triple, read_triples
-from graphqa.graphs.conceptnet.vocabulary import Vocabulary
+from graphqa.knowledge import path_search as search
+from graphqa.knowledge.conceptnet import index_conceptnet
+from graphqa.knowledge.linking import NameTable
+from graphqa.knowledge.path_search import build_neighbourhood
+from graphqa.knowledge.paths import Context
+from graphqa.knowledge.triples import Triple, read_triples
 from graphqa.text.tokens import tokenize
 
 
 def plain_graph(rows):
-    return PlainGraph(Triple(*row) for row in rows)
+    return PlainGraph(Triple(head, relation, *rest) for relation, head, *rest in rows)
 
 
 def assert_same_paths(fast, plain, question, context):
@@ -118,7 +119,7 @@ def test_the_cap_on_siblings_bounds_their_real_scores(indexed):
     words = [f"w{number}x" for number in range(300)]
     rows = skewed_triples(random.Random(0), words, 1500)
     arrays = indexed(rows)._index.arrays
-    context = Context(arrays, Vocabulary(arrays), [tokenize(" ".join(words[:8]))], "exact")
+    context = Context(arrays, NameTable(arrays), [tokenize(" ".join(words[:8]))], "exact")
     tree = grow(plain_graph(rows), dict.fromkeys(words[:8], 1 / 8), (words[9],))
     siblings = [[c4.n_score for c4 in c3.children] for c2 in tree.children for c3 in c2.children]
     largest = max(max(scores) / min(scores) for scores in siblings)
@@ -138,7 +139,7 @@ def test_frequencies_too_close_for_nine_decimals_tie_by_name(indexed):
 def test_real_stories(data, tmp_path):
     triples = data / "conceptnet" / "english-partial.tsv.gz"
     # Every fourth triple keeps the skew of the degrees, and the plain search within seconds.
-    rows = list(islice(read_triples(triples, Counter()), 0, None, 4))
+    rows = list(islice(read_triples(triples, Counter(), conceptnet=True), 0, None, 4))
     (tmp_path / "part.tsv").write_text("".join("\t".join(row[:3]) + "\n" for row in rows), "utf-8")
     fast, plain = index_conceptnet(tmp_path / "part.tsv", tmp_path / "index"), PlainGraph(rows)
     examples = islice(read_examples(data / "narrativeqa", split="valid"), 0, 600, 30)

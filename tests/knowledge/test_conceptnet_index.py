@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from graphqa.errors import GraphQAError
-from graphqa.graphs.conceptnet import ConceptNet, index_conceptnet
-from graphqa.graphs.conceptnet.index import Arrays
+from graphqa.knowledge.conceptnet import ConceptNet, index_conceptnet
+from graphqa.knowledge.index import Arrays
 
 CLEAN = "IsA\tice_cream\tfood\nAtLocation\tfood\tcafé\n"
 HEADER = "relation\thead\ttail\n"
@@ -55,6 +55,7 @@ SAVED_FORMS = {
     "other order": "id,Subject,Predicate,Object\n1,Ice Cream,IsA,FOOD\n2,food,AtLocation,CAFÉ\n",
     "relation in two cases": CLEAN * 2 + "ISA\tice_cream\tfood\nisa\tice_cream\tfood\n",
     "decomposed accent": CLEAN.replace("é", "e\u0301"),
+    "head first": "ice_cream\tIsA\tfood\nfood\tAtLocation\tcafé\n",
     "own headings": "Relation\tthis\tthat\n" + CLEAN,
     "URIs": "/r/IsA\t/c/en/ice_cream/n\t/c/en/food\n/r/AtLocation\t/c/en/food\t/c/en/café\n",
 }
@@ -78,11 +79,6 @@ def test_rows_left_out_are_counted(index_of, caplog):
     assert graph.relations == ("AtLocation", "AtLocation_reverse", "IsA", "IsA_reverse")
 
 
-def test_swapped_columns_get_a_warning(index_of, caplog):
-    index_of("dog\tIsA\tpet\ncat\tIsA\tpet\nant\tIsA\tbug\n")
-    assert "more relations than heads" in caplog.text
-
-
 def test_the_heaviest_relation_of_the_dump_labels_a_step(index_of):
     rows = [("Antonym", 1.5), ("UsedFor", 0.5), ("UsedFor", 2.0)]
     graph = index_of("".join(dump_row(name, "/c/en/cat", "/c/en/dog", w) for name, w in rows))
@@ -98,18 +94,17 @@ BAD_FILES = {
     "line 3: expected 3 columns parted by tabs and found 2": CLEAN + "IsA\tdog\n",
     "line 3: expected 3 columns parted by tabs and found 4": CLEAN + "IsA\tdog\tpet\tcat\n",
     "line 1: expected 3 columns": "IsA dog pet\n" + CLEAN,
-    "line 1: the header .* lacks a head": "relation\ttail\tweight\nIsA\tpet\t1\n",
+    "line 1: the header lacks a head": "relation\ttail\tweight\nIsA\tpet\t1\n",
     "line 3: the head is empty": CLEAN + "IsA\t\tpet\n",
     "line 3: the relation is empty": CLEAN + "\tdog\tpet\n",
-    "line 3: a quoted cell is malformed": CLEAN + 'IsA\t"dog\tpet\n',
-    "line 1: the weight '1,5' is not a number": "IsA\tdog\tpet\t1,5\n",
-    "line 1: the weight 'nan' is not a number": "IsA\tdog\tpet\tnan\n",
+    "line 1: the weight '1,500' is not plainly a number": "IsA\tdog\tpet\t1,500\n",
+    "line 2: the weight 'nan' is not plainly a number": "IsA\ta\tb\t1\nIsA\tdog\tpet\tnan\n",
     "line 6: the JSON in column 5 is cut short": DUMP[:-9],
     "line 2: column 5 is not valid JSON": DUMP.replace('"weight"', "weight"),
-    "line 2: the text is not UTF-8": CLEAN.encode("latin-1"),
-    r"line \d+: the gzip file is cut short": gzip.compress(CLEAN.encode() * 9000)[:-20],
+    "is not UTF-8 text.*--encoding": CLEAN.encode("latin-1"),
+    "is a gzip file that is cut short": gzip.compress(CLEAN.encode() * 9000)[:-20],
     "line 3: the line is over the limit": CLEAN + "a" * 1_000_001,
-    "over the limit of 10,000 relations": "".join(f"r{n}\tdog\tpet\n" for n in range(10_001)),
+    "limit of 30,000 relations": HEADER + "".join(f"r{n}\tdog\tpet\n" for n in range(30_001)),
     "no English triple: its rows are 1 not between English": DUMP.splitlines()[0],
     "no English triple: it has no rows": HEADER,
 }
@@ -148,6 +143,8 @@ def test_a_damaged_array_is_named_before_any_search(index_of, tmp_path, damage):
         ({"format_version": 99}, "has format version 99"),
         ({"checksums": None}, "is damaged"),
         ({"fingerprint": "0"}, "is damaged"),
+        ({"triples": 3}, "counts 3 triples, and it holds 2"),
+        ({"concepts": 2}, "counts 2 concepts, and it holds 3"),
     ],
 )
 def test_a_changed_manifest_is_refused(index_of, tmp_path, change, message):
@@ -158,10 +155,23 @@ def test_a_changed_manifest_is_refused(index_of, tmp_path, change, message):
         ConceptNet.load(tmp_path / "index")
 
 
+def test_each_missing_field_of_a_manifest_is_named(index_of, tmp_path):
+    index_of(CLEAN)
+    manifest = tmp_path / "index" / "index.json"
+    whole = json.loads(manifest.read_text())
+    for fields in (whole, whole["checksums"]):
+        for name in list(fields):
+            value = fields.pop(name)
+            manifest.write_text(json.dumps(whole))
+            with pytest.raises(GraphQAError, match=f"is damaged.*'{name}'"):
+                ConceptNet.load(tmp_path / "index")
+            fields[name] = value
+
+
 def test_indexing_and_opening_load_no_heavy_library(tmp_path):
     (tmp_path / "triples").write_text(CLEAN, encoding="utf-8")
     script = (
-        "import sys; from graphqa.graphs.conceptnet import index_conceptnet;"
+        "import sys; from graphqa import index_conceptnet;"
         "index_conceptnet(*sys.argv[1:]); print({'numba', 'spacy', 'torch'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, tmp_path / "triples", tmp_path / "index"]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from graphqa.graphs.conceptnet import index_conceptnet
+from graphqa import index_conceptnet
 
 
 @pytest.fixture(scope="session")
@@ -11,11 +11,12 @@ def indexed(tmp_path_factory):
     """A function from rows of relation, head, tail and perhaps weight to their open index."""
     parent = tmp_path_factory.mktemp("indexes")
 
-    def build(rows):
+    def build(rows, index=index_conceptnet):
         folder = Path(tempfile.mkdtemp(dir=parent))
         lines = ("\t".join(map(str, row)) + "\n" for row in rows)
         (folder / "triples.tsv").write_text("".join(lines), encoding="utf-8")
-        return index_conceptnet(folder / "triples.tsv", folder / "index")
+        columns = ["relation", "head", "tail", "weight"][: len(rows[0])]
+        return index(folder / "triples.tsv", folder / "index", columns=columns)
 
     return build
 

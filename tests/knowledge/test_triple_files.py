@@ -1,0 +1,145 @@
+"""Anyone's triples, as they keep them. Both commands read them alike."""
+
+import pytest
+
+from graphqa import GraphQAError, KnowledgeGraph, index_conceptnet, index_triples
+
+RIGHT = {("lamp", "made_by", "odo"), ("odo", "born_in", "tarn"), ("vase", "made_by", "odo")}
+
+
+def table(pattern):
+    return "".join(pattern.format(h=h, r=r, t=t) + "\n" for h, r, t in sorted(RIGHT))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, index=index_triples, **arguments):
+        (tmp_path / "kb").write_bytes(content.encode() if isinstance(content, str) else content)
+        index(tmp_path / "kb", tmp_path / "index", overwrite=True, **arguments)
+        graph = KnowledgeGraph.load(tmp_path / "index")
+        data = graph.k_hop(range(graph.num_entities), 0)
+        edges = zip(*data.edge_index.tolist(), data.edge_type.tolist(), strict=True)
+        read.weights = set(data.edge_weight.tolist())
+        return {
+            (data.names[h], graph.relations[r], data.names[t]) for h, t, r in edges if r % 2 == 0
+        }
+
+    return read
+
+
+READ = {
+    "bars": table("{h}|{r}|{t}"),
+    "relation first": table("{r}\t{h}\t{t}"),
+    "relation last": table("{h};{t};{r}"),
+    "S P O": "S\tP\tO\n" + table("{h}\t{r}\t{t}"),
+    "h,t,r": "h,t,r\n" + table("{h},{t},{r}"),
+    "type beside predicate": "subject,type,predicate,object\n" + table("{h},thing,{r},{t}"),
+    "source beside head": "source,head,relation,tail\n" + table("wiki,{h},{r},{t}"),
+    "own headings": "Thing,Relation,Value\n" + table("{h},{r},{t}"),
+    "Neo4j": ":START_ID,:END_ID,:TYPE\n" + table("{h},{t},{r}"),
+    "pandas": ",head,relation,tail\n" + table("0,{h},{r},{t}"),
+    "title with two commas": "Lamps, vases, and makers\nhead,relation,tail\n"
+    + table("{h},{r},{t}"),
+    "comment": "# exported today\n" + table("{h}\t{r}\t{t}"),
+    "Markdown": "| head | relation | tail |\n|---|---|---|\n" + table("| {h} | {r} | {t} |"),
+    "quoted after spaces": table('"{h}", "{r}", "{t}"'),
+    "UTF-16": table("{h}\t{r}\t{t}").encode("utf-16"),
+    "N-Triples": "# a graph\n"
+    + table("<http://x.org/{h}> <http://x.org/o#{r}> <http://x.org/{t}> ."),
+}
+ASKED_ABOUT = {
+    "which column of": "ada,likes,bo\ncy,knows,di\n",
+    "which column of 'lamp": "lamp\tcolour\tred\nlamp\tsize\tbig\nlamp\tage\t3\n",
+    "the relation may be 'Type' or 'Label'": "Source,Target,Type,Label\na,b,Directed,likes\n",
+    "may be a title or a header": "Lamps, vases, and makers\n" + table("{h},{r},{t}"),
+    "'Ding,Bezug,Wert' may be": "Ding,Bezug,Wert\n" + table("{h},{r},{t}"),
+    "there are 4 columns": table("wiki,{h},{r},{t}"),
+}
+
+
+@pytest.mark.parametrize("index", [index_triples, index_conceptnet])
+class TestBothCommands:
+    @pytest.mark.parametrize("form", READ)
+    def test_every_form_gives_the_same_triples(self, read, index, form):
+        assert read(READ[form], index) == RIGHT
+
+    @pytest.mark.parametrize("message", ASKED_ABOUT)
+    def test_columns_in_doubt_are_asked_for(self, read, index, message):
+        with pytest.raises(GraphQAError, match=f"kb, line 1: .*{message}.*--columns"):
+            read(ASKED_ABOUT[message], index)
+
+    def test_columns_by_role_or_by_heading(self, read, index):
+        assert read(table("x,{t},{h},{r}"), index, columns="skip,tail,head,relation") == RIGHT
+        own = "Wert,Ding,Bezug\n" + table("{t},{h},{r}")
+        assert read(own, index, columns="Ding, Bezug, Wert") == RIGHT
+        doubtful = "Source,Target,Type,Label\n" + table("{h},{t},Directed,{r}")
+        assert read(doubtful, index, columns=["head", "tail", "skip", "relation"]) == RIGHT
+
+    def test_heads_never_become_relations(self, read, index):
+        rows = [("a1", "country", "c1"), ("a2", "country", "c1"), ("a1", "genre", "g1")]
+        triples = {(f"/m/0{h}", f"/film/film/{r}", f"/m/0{t}") for h, r, t in rows}
+        assert read("".join("\t".join(row) + "\n" for row in triples), index) == triples
+
+    def test_a_decimal_comma_and_an_encoding(self, read, index):
+        content = "café;part_of;town;0,5\ntown;part_of;land;1,250\n".encode("cp1252")
+        assert ("café", "part_of", "town") in read(content, index, encoding="cp1252")
+        assert read.weights == {0.5, 1.25}
+
+
+def test_names_keep_their_spelling(read):
+    rows = {
+        ('"Tiny" Wren lamp', "directed_by", "Odo Fell"),
+        ("Odo Fell", "Release Year", "1931"),
+        ("odo fell", "directed_by", "odo fell"),
+        ('12" Lamp, The', "directed_by", "http://example.org/Odo"),
+    }
+    assert read("".join("|".join(row) + "\n" for row in sorted(rows))) == rows
+
+
+def test_a_first_triple_that_looks_like_a_header_is_kept(read):
+    assert len(read("PartOf\thead\tbody\nIsA\tsubject\tobject\n")) == 2
+    assert len(read("source,type,target\nriver,type,water\n", columns="head,relation,tail")) == 2
+
+
+def test_resources_are_named_by_their_labels(read):
+    label = "<http://www.w3.org/2000/01/rdf-schema#label>"
+    content = rf"""<e:/Q1> <e:/bornIn> <e:/Q2> .
+        <e:/Q1> <e:/motto> "say \"caf\u00E9\" # now"^^<e:/string> . # a comment
+        _:b1 <e:/near> <e:/Q3> .
+        <e:/Q1> {label} "Otto Fell"@de .
+        <e:/Q1> {label} "Odo Fell"@en .
+        <e:/Q2> {label} "Tarn" .
+        <e:/Q3> {label} "Tarn" .
+    """
+    assert read(content) == {
+        ("Odo Fell", "bornIn", "Tarn <e:/Q2>"),
+        ("Odo Fell", "motto", 'say "café" # now'),
+        ("Odo Fell", "label", "Otto Fell"),
+        ("_:b1", "near", "Tarn <e:/Q3>"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "message"),
+    [
+        ('{"head": "a", "relation": "b", "tail": "c"}\n', None, "line 1: this is JSON"),
+        ("@prefix e: <http://x.org/> .\ne:a e:b e:c, e:d, e:e .\n", None, "Turtle"),
+        ("<e:/a> <e:/b> <e:/c> .\n<e:/a> <e:/b> .\n", None, "line 2: .* is no N-Triples"),
+        ('<e:/a> <e:/b> "\\uD800" .\n', None, "line 1: an escape"),
+        ("a,b,c\n", "head,relation", "names no three headings"),
+        ("a,b,c,d\n", "head,relation,tail,tail", "one role to two columns"),
+        ("a,b,c,d\n", "head,relation,tail", "line 1: expected 3 columns"),
+        ("a,in,b\nhead,relation,tail\nc,in,d\n", None, "line 1: this seems a triple"),
+        ("\n", None, "has no triple: it has no rows"),
+    ],
+)
+def test_what_cannot_be_read_is_named(read, content, columns, message):
+    with pytest.raises(GraphQAError, match=message):
+        read(content, columns=columns)
+
+
+def test_the_command(cli, tmp_path):
+    (tmp_path / "kb.csv").write_text("ada,likes,bo\n")
+    command = ["index-triples", tmp_path / "kb.csv", "--out", tmp_path / "kb"]
+    cli(*command, fails="--columns head,relation,tail")
+    assert "Indexed 1 triples" in cli(*command, "--columns", "head,relation,tail").stdout
