@@ -30,6 +30,12 @@ def unpacked(value: Any) -> Any:
     return value
 
 
+def unquoted(cell: str) -> str:
+    """A spreadsheet quotes a cell that has a comma or a quotation mark."""
+    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell.strip())
+    return quoted[1].replace('""', '"') if quoted else cell.strip()
+
+
 def as_text(value: Any) -> Any:
     """A number or a truth value as one would write it in an answer."""
     if isinstance(value, bool):
@@ -78,8 +84,8 @@ def _as_passage(item: Any) -> Any:
     if not isinstance(item, dict):
         return {"text": item} if isinstance(item, str) else item
     names = ("text", "paragraph_text", "contents", "content", "page_content")
-    text = {"text": as_text(item[name]) for name in reversed(names) if name in item}
-    return item | text | {"title": as_text(item.get("title", ""))}
+    text = next((item[name] for name in names if name in item), None)
+    return lower_keys(item | {"text": as_text(text), "title": as_text(item.get("title"))})
 
 
 class Passage(Document):

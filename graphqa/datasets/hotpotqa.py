@@ -43,7 +43,8 @@ def _as_triples(triples: Any) -> Any:
     return [list(map(row.get, parts)) if isinstance(row, dict) else unpacked(row) for row in rows]
 
 
-_Triples = Annotated[list[tuple[Text, Text, Text]], BeforeValidator(_as_triples)]
+Facts = Annotated[tuple[tuple[Text, int], ...], BeforeValidator(_as_pairs)]
+Triples = Annotated[tuple[tuple[Text, Text, Text], ...], BeforeValidator(_as_triples)]
 
 
 @register_format("hotpotqa")
@@ -55,7 +56,7 @@ class HotpotQA(Format):
     question: str
     context: Annotated[list[tuple[Text, list[str]]], BeforeValidator(_as_pairs)]
     answer: Answers = Field(default=(), validation_alias=ANSWER_FIELDS)
-    supporting_facts: Annotated[list[tuple[Text, int]], BeforeValidator(_as_pairs)] = []
+    supporting_facts: Facts = ()
     type: str = ""
 
     @classmethod
@@ -102,8 +103,8 @@ class TwoWiki(HotpotQA):
     priority = -3
 
     answer_id: Text = ""
-    evidences: _Triples = []
-    evidences_id: _Triples = []
+    evidences: Triples = ()
+    evidences_id: Triples = ()
     _aliases: dict[str, list[str]]
 
     @model_validator(mode="after")
@@ -116,7 +117,7 @@ class TwoWiki(HotpotQA):
         if fields["answers"]:
             fields["answers"] += self._aliases.get(self.answer_id, [])
         has_ids = len(self.evidences_id) == len(self.evidences)
-        ids = self.evidences_id if has_ids else [("", "", "")] * len(self.evidences)
+        ids = self.evidences_id if has_ids else (("", "", ""),) * len(self.evidences)
         triples = [
             (self._names(head, head_id), relation, self._names(tail, tail_id))
             for (head, relation, tail), (head_id, _, tail_id) in zip(

@@ -8,18 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
-import ijson
-
 from graphqa.errors import GraphQAError
 from graphqa.storage.files import check_encoding, open_text
 
 MAX_RECORD_CHARACTERS = 32_000_000
-# Up to here `json` reads an array at once. Unlike ijson, it takes the NaN that pandas writes.
-_AT_ONCE = 8_000_000
+_OPENING = 1_000_000
+_CHUNK = 1_000_000
 _DECODER = json.JSONDecoder()
-_FILLED = re.compile(r"\S")
+_SPACE = re.compile(r"\s*")
+_AFTER_ITEM = re.compile(r"\s*[,\]]")
 _OPEN_ENDED = re.compile(r"\{(.*[\[{])?[ \t]*\n")
-_WRAPPED = re.compile(r'\{[^\[{]*"data"\s*:\s*\[')
+_WRAPPER = re.compile(r'\s*\{[^\[{]*"data"\s*:\s*\[')
 _TOO_LONG = f"it is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters"
 _TOO_DEEP = "its brackets are nested too deeply"
 
@@ -41,22 +40,23 @@ def read_records(
         yield from _parquet_rows(path)
         return
     with open_text(path, encoding) as file:
-        opening = file.read(_AT_ONCE)
-        is_large, opening = len(opening) == _AT_ONCE, opening.lstrip()
+        opening = file.read(_OPENING)
         file.seek(0)
-        if opening.startswith("<"):
+        text = opening.lstrip()
+        if text.startswith("<"):
             raise GraphQAError(f"{path} is an HTML page, not data. Download the file itself.")
-        if opening.startswith("["):
-            yield from _items(path, file, opening, "item")
-            return
         try:
-            first = opening[: _DECODER.raw_decode(opening)[1]]
+            first = text[: _DECODER.raw_decode(text)[1]] if text.startswith("{") else ""
         except (ValueError, RecursionError):
             first = ""
-        if not first and is_large and _WRAPPED.match(opening):  # SQuAD's training set is one object
-            yield from _items(path, file, "", "data.item")
-        elif "\n" in first or (not first and _OPEN_ENDED.match(opening)):
-            yield from _indented(path, file.read(MAX_RECORD_CHARACTERS), decoder)
+        if text.startswith("["):
+            file.read(opening.index("[") + 1)
+            yield from _values(path, file, decoder, closing="]")
+        elif not first and len(opening) == _OPENING and (wrapper := _WRAPPER.match(opening)):
+            file.read(wrapper.end())  # SQuAD's training set is one object, too long for a record
+            yield from _values(path, file, decoder, closing="]}")
+        elif "\n" in first or (not first and _OPEN_ENDED.match(text)):
+            yield from _values(path, file, decoder, closing="")
         else:
             yield from _lines(path, file, decoder)
 
@@ -67,7 +67,7 @@ def own_encoding(path: Path, encoding: str | None) -> str | None:
     if encoding is None or path.is_dir():
         return encoding
     with suppress(GraphQAError), open_text(path) as file:
-        while file.read(_AT_ONCE):
+        while file.read(_CHUNK):
             pass
         return None
     return encoding
@@ -87,58 +87,54 @@ def _parse_line(place: str, line: str, decoder: json.JSONDecoder) -> Record:
         return Record(place, decoder.decode(line))
     except RecursionError:
         return Record(place, problem=_TOO_DEEP)
+    except json.JSONDecodeError as error:
+        return Record(place, problem=f"it is cut short, or not one whole JSON object ({error.msg})")
     except ValueError as error:
-        cause = getattr(error, "msg", error)
-        return Record(place, problem=f"it is cut short, or not one whole JSON object ({cause})")
+        return Record(place, problem=str(error))
 
 
-def _indented(path: Path, text: str, decoder: json.JSONDecoder) -> Iterator[Record]:
-    if len(text) == MAX_RECORD_CHARACTERS:
-        raise GraphQAError(f"{path}: {_TOO_LONG}. Put one example on each line.")
-    line, start, end = 1, 0, 0
-    while found := _FILLED.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
+def _values(path: Path, file: TextIO, decoder: json.JSONDecoder, closing: str) -> Iterator[Record]:
+    """The items of an array that `closing` ends or, without it, values one after another.
+
+    `json` parses each, since streaming parsers refuse the NaN that Python writes, and long numbers.
+    """
+    text, start, number = "", 0, 1
+    while True:
+        place = f"example {number}"
         try:
-            value, end = decoder.raw_decode(text, start)
+            value, end = decoder.raw_decode(text, _end_of_space(text, start))
+            if not (after := (_AFTER_ITEM if closing else _SPACE).match(text, end)):
+                raise json.JSONDecodeError("Expecting ',' or ']'", text, end)
         except RecursionError:
-            raise GraphQAError(f"{path}, line {line}: {_TOO_DEEP}.") from None
+            raise GraphQAError(f"{path}, {place}: {_TOO_DEEP}.") from None
         except ValueError as error:
+            text, start = text[start:], 0
+            is_too_long = len(text) >= MAX_RECORD_CHARACTERS
+            if not is_too_long and (more := file.read(max(_CHUNK, len(text)))):
+                text += more
+                continue
+            if "".join(text.split()) == closing and (number == 1 or not closing):
+                return
+            cause = _TOO_LONG + ", or" if is_too_long else "the file is cut short, or"
             raise GraphQAError(
-                f"{path} is cut short, or is not valid JSON ({error}). Mend it, or get it again."
+                f"{path}, {place}: {cause} is not valid JSON ({getattr(error, 'msg', error)}). "
+                "Mend it, or get it again."
             ) from error
-        yield Record(f"line {line}", value)
+        yield Record(place, value)
+        start, number = after.end(), number + 1
+        if after[0].endswith("]"):
+            rest = (text[start:] + file.read(_CHUNK)).strip()
+            if rest and closing == "]":
+                raise GraphQAError(
+                    f"{path}, after {place}: its array ends, and {rest!r:.40} follows. Make it "
+                    "one array, or put one example on each line."
+                )
+            return
 
 
-def _items(path: Path, file: TextIO, opening: str, prefix: str) -> Iterator[Record]:
-    stream, number = _BoundedBytes(file), 1
-    try:
-        items = ijson.items(stream, prefix, use_float=True)
-        with suppress(ValueError):
-            items = json.loads(opening)
-        for item in items:
-            yield Record(f"example {number}", item)
-            stream.unparsed, number = 0, number + 1
-    except RecursionError:
-        raise GraphQAError(f"{path}, example {number}: {_TOO_DEEP}.") from None
-    except (ijson.JSONError, OverflowError, UnicodeEncodeError) as error:
-        raise GraphQAError(
-            f"{path}, example {number}: the file is cut short, or is not valid JSON "
-            f"({str(error).splitlines()[0]}). Mend it, or get it again."
-        ) from error
-
-
-class _BoundedBytes:
-    """Text as the UTF-8 that ijson takes, refused once one record has taken too much of it."""
-
-    def __init__(self, file: TextIO) -> None:
-        self._file, self.unparsed = file, 0
-
-    def read(self, size: int) -> bytes:
-        text = self._file.read(size)
-        self.unparsed += len(text)
-        if self.unparsed > MAX_RECORD_CHARACTERS:
-            raise OverflowError(_TOO_LONG)
-        return text.encode()
+def _end_of_space(text: str, start: int) -> int:
+    space = _SPACE.match(text, start)
+    return space.end() if space else start
 
 
 def _parquet_rows(path: Path) -> Iterator[Record]:

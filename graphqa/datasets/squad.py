@@ -65,7 +65,8 @@ def _inner(fields: dict[str, Any]) -> tuple[str, list[Any]] | None:
     kinds = {"qas": "question", "paragraphs": "paragraph"} | dict.fromkeys(_WRAPPERS, "item")
     for name, kind in kinds.items():
         items = fields.get(name)
-        if isinstance(items, list) and all(isinstance(item, dict) for item in items[:1]):
-            if name != "paragraphs" or all("qas" in lower_keys(item) for item in items[:1]):
-                return kind, items
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items[:1]):
+            continue
+        if name != "paragraphs" or all("qas" in lower_keys(item) for item in items[:1]):
+            return kind, items
     return None

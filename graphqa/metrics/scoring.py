@@ -188,9 +188,7 @@ def _say_which_metrics(pairs: Sequence[Pair]) -> None:
 
 def _say_which_2wiki_scorer(examples: Sequence[Example], given: set[str]) -> None:
     if any(len(example.answers) > 1 for example in examples):
-        logger.info(
-            "2Wiki's answers are scored with their aliases, as by its scorer's version 1.1."
-        )
+        logger.info("2Wiki's answers are scored with aliases, as by its scorer's version 1.1.")
     elif examples:
         logger.info(
             "2Wiki's answers are scored without aliases, as by its first scorer. For the figures "

@@ -1,5 +1,4 @@
 import gzip
-import hashlib
 import io
 import random
 import threading
@@ -12,30 +11,30 @@ import pyarrow.parquet
 import pytest
 
 from graphqa import GraphQAError, download, read_examples
-from graphqa.datasets.sources import SOURCES, WebFile
+from graphqa.datasets.downloads import SOURCES, WebFile
 
 DUMP = gzip.compress(random.Random(0).randbytes(200_000))
 DUMP_PATH = urlsplit(SOURCES["conceptnet"][0].url).path
 
 
 class Handler(BaseHTTPRequestHandler):
-    def do_HEAD(self):
+    """A plain file server: it sends none of the hub's own headers, such as X-Repo-Commit."""
+
+    def do_GET(self):
         content = self.server.files.get(self.path)
         if content is None:
-            self.send_error(404)
-            return b""
+            return self.send_error(404)
+        if isinstance(content, str):
+            self.send_response(302)
+            self.send_header("Location", content)
+            return self.end_headers()
         wanted = self.headers["Range"] if self.server.knows_ranges else None
         start = int(wanted.removeprefix("bytes=").rstrip("-")) if wanted else 0
         self.server.starts.append(start)
         self.send_response(206 if wanted else 200)
         self.send_header("Content-Length", len(content) - start)
-        self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
-        self.send_header("X-Repo-Commit", SOURCES["wikihop"][0].revision)
         self.end_headers()
-        return content[start : self.server.breaks_at]
-
-    def do_GET(self):
-        self.wfile.write(self.do_HEAD())
+        return self.wfile.write(content[start : self.server.breaks_at])
 
     def log_message(self, *arguments):
         pass
@@ -90,14 +89,12 @@ def test_a_published_hash_is_checked(server, tmp_path, monkeypatch):
     assert download("narrativeqa", tmp_path / "out") == [tmp_path / "out/b/a.csv"]
 
 
-def test_hub_files_arrive_and_can_be_read(server, tmp_path):
+def test_hub_files_arrive_from_a_plain_mirror_and_can_be_read(server, tmp_path):
     parquet, archive = io.BytesIO(), io.BytesIO()
     row = {"id": "a", "query": "country x", "supports": ["y"], "candidates": ["y"], "answer": "y"}
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), parquet)
     for file in SOURCES["wikihop"]:
-        server.files[f"/datasets/{file.repository}/resolve/{file.revision}/{file.name}"] = (
-            parquet.getvalue()
-        )
+        server.files[urlsplit(file.url).path] = parquet.getvalue()
     with zipfile.ZipFile(archive, "w") as writer:
         writer.writestr("glove.txt", "a 1 2\n")
     server.files["/stanfordnlp/glove/resolve/main/glove.840B.300d.zip"] = archive.getvalue()
@@ -109,6 +106,38 @@ def test_hub_files_arrive_and_can_be_read(server, tmp_path):
         download("glove", tmp_path / "glove", mirror=server.url)[0].read_bytes()
         == archive.getvalue()
     )
+
+
+def test_a_broken_hub_download_goes_on_behind_the_hubs_redirect(server, tmp_path):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as writer:
+        writer.writestr("glove.txt", DUMP)
+    server.files = {urlsplit(SOURCES["glove"][0].url).path: "/blob", "/blob": archive.getvalue()}
+    for server.breaks_at in (50_000, 120_000):
+        with pytest.raises(GraphQAError, match="Run it again to go on"):
+            download("glove", tmp_path / "out", mirror=server.url)
+    server.breaks_at = None
+    [path] = download("glove", tmp_path / "out", mirror=server.url)
+    assert path.read_bytes() == archive.getvalue()
+    assert server.starts == [0, 50_000, 120_000]
+
+
+def test_commonsenseqa_must_have_its_published_checksums(server, tmp_path, data):
+    paths = {urlsplit(file.url).path: file.path for file in SOURCES["commonsenseqa"]}
+    server.files = dict.fromkeys(paths, b"{}")
+    with pytest.raises(GraphQAError, match="checksum"):
+        download("commonsenseqa", tmp_path / "out", mirror=server.url)
+    for path, name in paths.items():
+        server.files[path] = gzip.decompress((data / "commonsenseqa" / f"{name}.gz").read_bytes())
+    fetched = download("commonsenseqa", tmp_path / "out", mirror=server.url)
+    assert [path.read_bytes().count(b"\n") for path in fetched] == [9_741, 1_221]
+
+
+def test_the_pooled_benchmark_is_three_sets_with_their_corpora(server, tmp_path):
+    server.files = {urlsplit(file.url).path: b"[1]" for file in SOURCES["pooled"]}
+    names = {path.stem for path in download("pooled", tmp_path / "out", mirror=server.url)}
+    sets = {"musique", "2wikimultihopqa", "hotpotqa"}
+    assert names == sets | {f"{name}_corpus" for name in sets}
 
 
 def test_elmo_arrives_as_the_encoder_wants_it(server, tmp_path, data):

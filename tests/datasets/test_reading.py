@@ -1,5 +1,6 @@
 import gzip
 import json
+import unicodedata
 
 import pyarrow
 import pyarrow.parquet
@@ -52,6 +53,10 @@ WAYS_OF_SAVING = {
     "utf-16 lines": lambda rows: lines(rows, "\r\n").encode("utf-16"),
     "blank rows": lambda rows: ("\n" + lines(rows, "\r\n \r\n")).encode(),
     "gzip": lambda rows: gzip.compress(json.dumps(rows).encode("utf-8-sig")),
+    "indented objects": lambda rows: "".join(json.dumps(r, indent=1) for r in rows).encode(),
+    "wrapped": lambda rows: json.dumps({"version": 1, "data": rows}).encode(),
+    "decomposed": lambda rows: unicodedata.normalize("NFD", lines(rows)).encode(),
+    "joined files": lambda rows: b"".join(lines([row]).encode("utf-8-sig") for row in rows),
     "capitals": lambda rows: lines({k.upper(): v for k, v in row.items()} for row in rows).encode(),
 }
 
@@ -135,6 +140,9 @@ def test_streaming_an_array_is_loading_it(tmp_path_factory, items, chunk):
         (lines([{**WIKIHOP, "answer": "oss"}]), "'oss' is not one of its candidates"),
         (lines([{**PLAIN, "question": " "}]), "question is empty"),
         (lines([{"text": "x"}]), "no known format"),
+        (json.dumps(PLAIN, indent=1)[:-9], "example 1: the file is cut short"),
+        (json.dumps([PLAIN]) * 2, "after example 1: its array ends"),
+        (json.dumps([{**PLAIN, "id": chr(0xD83D)}]), "lone surrogate"),
         ("[7]", "not a JSON object"),
         ("[" * 100_000, "nested too deeply"),
         ('{"a":' * 100_000, "nested too deeply"),
@@ -146,6 +154,24 @@ def test_streaming_an_array_is_loading_it(tmp_path_factory, items, chunk):
 def test_bad_input_is_named_with_its_file_place_and_cause(read, content, message):
     with pytest.raises(GraphQAError, match=f"my data.json.*{message}"):
         read(content)
+
+
+def test_an_encoding_applies_only_to_files_that_need_it(read):
+    for encoding in ("cp1252", "utf-8", "utf-16"):
+        assert read(lines([PLAIN]).encode(encoding), encoding="cp1252") == read(lines([PLAIN]))
+
+
+@pytest.mark.parametrize("wrap", [list, lambda rows: {"version": "1", "data": rows}])
+def test_a_large_file_is_streamed_to_the_same_examples(read, monkeypatch, wrap):
+    expected = read(lines([PLAIN, HOTPOT]))
+    monkeypatch.setattr(records, "_OPENING", 40)
+    monkeypatch.setattr(records, "_CHUNK", 40)
+    assert read(json.dumps(wrap([PLAIN | {"candidates": float("nan")}, HOTPOT]))) == expected
+
+
+def test_repeated_ids_are_counted(read, caplog):
+    assert len(read(lines([PLAIN, HOTPOT, PLAIN, PLAIN]))) == 4
+    assert "2 examples have the id of an earlier one, the first being 'p'" in caplog.text
 
 
 def test_invalid_examples_can_be_skipped_and_are_counted(read, caplog):
@@ -197,9 +223,18 @@ def test_narrativeqa_however_it_is_saved(tmp_path, style):
     ]
 
 
+@pytest.mark.parametrize(
+    "header", ["name,price", "question,answer", "document_id,title", "document_id,question,answer"]
+)
+def test_any_other_folder_or_table_is_not_taken_for_narrativeqa(tmp_path, header):
+    (tmp_path / "mine.csv").write_text(f"{header}\n1,2\n")
+    for path, kind in [(tmp_path, "a folder without"), (tmp_path / "mine.csv", "a table")]:
+        with pytest.raises(GraphQAError, match=f"is {kind}.*read from JSON") as error:
+            list(read_examples(path))
+        assert "download" not in str(error.value)
+
+
 def test_narrativeqa_names_what_is_wrong(tmp_path):
-    with pytest.raises(GraphQAError, match="not NarrativeQA"):
-        list(read_examples(tmp_path))
     write_stories(tmp_path)
     with pytest.raises(GraphQAError, match=r"holds train, valid. Choose one with --split"):
         list(read_examples(tmp_path))
@@ -233,6 +268,11 @@ def test_questions_of_other_splits_are_counted(tmp_path, caplog):
         ("narrativeqa", "valid", 3461, "narrativeqa"),
         ("hotpotqa/dev.json.gz", None, 649, "hotpotqa"),
         ("2wiki/dev.json.gz", None, 671, "2wiki"),
+        ("pooled/2wikimultihopqa.json.gz", None, 1000, "2wiki"),
+        ("pooled/hotpotqa.json.gz", None, 944, "hotpotqa"),
+        ("pooled/musique.json.gz", None, 1000, "musique"),
+        ("commonsenseqa/dev_rand_split.jsonl.gz", None, 1221, "commonsenseqa"),
+        ("metaqa/qa_test_1hop.txt.gz", None, 9947, "metaqa"),
         ("musique/sample.jsonl.gz", None, 100, "musique"),
     ],
 )

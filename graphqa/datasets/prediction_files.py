@@ -1,0 +1,232 @@
+"""The rows of a file of predictions, whether it is JSON, a table or an answer a line."""
+
+import csv
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from graphqa.datasets.fields import unquoted
+from graphqa.datasets.format import ID_FIELDS, composed
+from graphqa.datasets.records import MAX_RECORD_CHARACTERS, Record, own_encoding, read_records
+from graphqa.errors import GraphQAError
+from graphqa.storage.files import csv_rows, open_text
+
+PREDICTED = re.compile(
+    r"(model_)?pred(s|icted|ictions?)?(_?(answers?|ans|text|label|choice))?|answer_pred(icted)?"
+)
+WRITTEN = re.compile(
+    r"(model|generated|llm|system|final|our|my)_?(answer|output|response|text)"
+    r"|output|response|generation|completion|hypothesis|guess|reply|result"
+)
+ANSWERS = ("answer", "answers", "answerkey", "label")
+
+_TOP_LINES = 20
+_WRAPPERS = ("predictions", "answers", "results", "data")
+_JSON = re.compile(r"""\A\s*(\[\s*[\[{"']|\{\s*["'}]|\[\s*\]\s*\Z)|^\s*\{\s*".*\}\s*$""", re.M)
+_ID_AND_REST = re.compile(r"\s*(\S+?)(?:[:.)]?\s+|$)(.*)")
+_SOME_ID = re.compile(r"[\w/-]*\d[\w/-]*[,;|](?!\s|\d{3}\b)")  # but not "1931, Tarn" or "1,000"
+
+
+class Row(NamedTuple):
+    place: str
+    fields: dict[str, Any]
+
+
+def read_rows(
+    path: Path, ids: Set[str], counts: Sequence[int], encoding: str | None
+) -> Iterator[Row]:
+    """A row for each prediction, with its field names in lower case.
+
+    Args:
+        ids: The examples' ids, by which a column or a key is known to hold ids.
+        counts: How many predictions there may be, by which a blank line is known to be one.
+    """
+    if not path.is_file():
+        raise GraphQAError(f"{path} is no file.")
+    for record in _records(path, ids, counts, own_encoding(path, encoding)):
+        try:
+            if record.problem:
+                raise ValueError(record.problem)
+            yield Row(record.place, _fields(composed(record.value), ids))
+        except (ValueError, RecursionError) as error:
+            raise GraphQAError(f"{path}, {record.place}: {error}.") from error
+
+
+def is_answer_field(name: str) -> bool:
+    return name in ANSWERS or bool(PREDICTED.fullmatch(name) or WRITTEN.fullmatch(name))
+
+
+def _records(
+    path: Path, ids: Set[str], counts: Sequence[int], encoding: str | None
+) -> list[Record]:
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    if ".xlsx" in suffixes:
+        raise GraphQAError(f"{path} is a workbook. Save it as CSV.")
+    if ".parquet" in suffixes:
+        return list(read_records(path))
+    with open_text(path, encoding) as file:
+        lines = list(iter(lambda: file.readline(MAX_RECORD_CHARACTERS), ""))
+    opening = "".join(line[:1_000] for line in lines[:_TOP_LINES]).lstrip()
+    if _JSON.search(opening) or (suffixes & {".json", ".jsonl"} and opening[:1] in [*'[{"<']):
+        records = list(read_records(path, encoding, json.JSONDecoder(object_pairs_hook=_object)))
+        return _unwrapped(path, records[0], ids) if len(records) == 1 else records
+    is_table = bool(suffixes & {".csv", ".tsv"})
+    return _table(path, lines, ids, is_table) or _lines(lines, ids, counts, is_table)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """`json` alone would keep the last answer of a repeated id, and say nothing."""
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        for key, value in pairs:
+            if fields[key] is not value and fields[key] != value:
+                raise ValueError(f"the key {key!a:.60} is repeated, with another value")
+    return fields
+
+
+def _name(field: str) -> str:
+    return re.sub(r"[\s-]+", "_", field.strip().lower())
+
+
+def _fields(value: Any, ids: Set[str]) -> dict[str, Any]:
+    if isinstance(value, list) and len(value) == 2 and str(value[0]) in ids:
+        return {"id": value[0], "answer": value[1]}
+    if not isinstance(value, dict):
+        return {"answer": value}
+    if len(value) == 1 and value.keys() <= ids:
+        return _keyed(*value.popitem())
+    fields = {_name(name): item for name, item in value.items()}
+    if isinstance(fields.get("output"), dict):  # FlashRAG's
+        return _fields(fields.pop("output"), ids) | fields
+    return fields
+
+
+def _keyed(id: str, value: Any) -> dict[str, Any]:
+    return {**_fields(value, set()), "id": id}
+
+
+def _unwrapped(path: Path, record: Record, ids: Set[str]) -> list[Record]:
+    """The predictions of a file that is one JSON object."""
+    whole = record.value
+    if not isinstance(whole, dict):
+        return [record]
+    fields = {_name(name): value for name, value in whole.items()}
+    if not whole.keys() & ids and not fields.keys() & set(ID_FIELDS):
+        if isinstance(fields.get("answer"), dict):  # HotpotQA's and 2Wiki's
+            rows = {id: {"id": id, "answer": answer} for id, answer in fields["answer"].items()}
+            for name in fields.keys() & {"sp", "evidence"}:
+                if not isinstance(fields[name], dict):
+                    raise GraphQAError(f"{path}: '{name}' should be an object, keyed by id.")
+                for id in rows.keys() & fields[name].keys():
+                    rows[id][name] = fields[name][id]
+            return [Record(f"id {id!a:.60}", row) for id, row in rows.items()]
+        inner = next((fields[name] for name in _WRAPPERS if name in fields), None)
+        if isinstance(inner, list) and (len(ids) > 1 or "answers" not in fields):
+            return [Record(f"item {number}", item) for number, item in enumerate(inner, 1)]
+        if isinstance(inner, dict):
+            return _unwrapped(path, Record(record.place, inner), ids)
+    if any(name in ID_FIELDS or is_answer_field(name) for name in fields):
+        return [record]
+    return [Record(f"id {id!a:.60}", _keyed(id, value)) for id, value in whole.items()]
+
+
+def _table(path: Path, lines: list[str], ids: Set[str], is_table: bool) -> list[Record]:
+    """The rows of a text that has a header or a column of ids, and otherwise none."""
+    for separator in "\t,;|":
+        for above, line in enumerate(lines[:_TOP_LINES]):
+            names = [_name(cell.strip().strip('"')) for cell in line.split(separator)]
+            known = [n for n in names if n in (*ID_FIELDS, "question") or is_answer_field(n)]
+            if len(names) > 1 and len(known) > (not is_table):
+                return _under_header(path, _cells(path, lines, separator, above))
+    filled = [line for line in lines if line.strip()]
+    for separator, column in product("\t,;|", (0, -1)):
+        split = [line.split(separator) for line in filled if separator in line]
+        cells = [cells[column].strip().strip('"') for cells in split]
+        # A number at a line's end is more likely the answer's own than an id.
+        if _are_ids([c for c in cells if column == 0 or not c.isdigit()], ids, len(filled)):
+            return _id_and_answer(path, _cells(path, lines, separator), separator, column)
+    if len(filled) > 1 and all("\t" in line.strip() or _SOME_ID.match(line) for line in filled):
+        raise GraphQAError(
+            f"{path} has several columns, and the first, such as {filled[0].strip()!r:.60}, does "
+            f"not hold the examples' ids, such as '{min(ids)}'. Check the gold file, or name the "
+            "columns in a header."
+        )
+    return []
+
+
+def _are_ids(cells: list[str], ids: Set[str], rows: int) -> bool:
+    """Whether most rows have an id. MuSiQue-Full has each twice, but answers repeat more often."""
+    found = [cell for cell in cells if cell in ids]
+    return 2 * len(found) > rows and 2 * len(set(found)) >= len(found)
+
+
+def _cells(path: Path, lines: list[str], separator: str, above: int = 0) -> list[Record]:
+    """Rows as a spreadsheet quotes them or, where that cannot be, as a script prints them."""
+    rows: list[Record] = []
+    reader = csv.reader(lines[above:], delimiter=separator, strict=True)
+    try:
+        for cells in csv_rows(reader, MAX_RECORD_CHARACTERS):
+            rows.append(Record(f"line {above + reader.line_num}", cells))
+    except csv.Error as error:
+        if separator != "\t":
+            raise GraphQAError(
+                f"{path}, line {above + reader.line_num}: cut short or badly quoted ({error})."
+            ) from error
+        numbered = enumerate(lines[above:], above + 1)
+        rows = [Record(f"line {n}", line.rstrip("\n").split("\t")) for n, line in numbered]
+    return [row for row in rows if "".join(row.value).strip()]
+
+
+def _under_header(path: Path, rows: list[Record]) -> list[Record]:
+    header, *rows = rows
+    names = [_name(cell) for cell in header.value]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise GraphQAError(f"{path}, {header.place}: two columns are called '{repeated[0]}'.")
+    records = []
+    for row in rows:
+        cells = [cell.strip() for cell in row.value]
+        fields = {name: cell for name, cell in zip(names, cells, strict=False) if name or cell}
+        overflows = any(cells[len(names) :]) or any(names[len(cells) + 1 :])
+        cause = f"it has {len(cells)} fields, and the header {len(names)}. Quote its answer"
+        if row.value != header.value:
+            named = dict.fromkeys(filter(None, names), "")
+            records.append(Record(row.place, named | fields, cause if overflows else ""))
+    if not records:
+        raise GraphQAError(f"{path} has a header and no predictions.")
+    return records
+
+
+def _id_and_answer(path: Path, rows: list[Record], separator: str, column: int) -> list[Record]:
+    """What is not the id is the answer, with any separator that was left unquoted in it."""
+    if all(len([cell for cell in row.value if cell.strip()]) > 2 for row in rows):
+        raise GraphQAError(
+            f"{path} has more columns than an id and an answer. Name them in a header."
+        )
+    records = []
+    for row in rows:
+        id = row.value.pop(column).strip()
+        answer = separator.join(cell for cell in row.value if cell.strip()).strip()
+        records.append(Record(row.place, {"id": id, "answer": answer}))
+    return records
+
+
+def _lines(lines: list[str], ids: Set[str], counts: Sequence[int], is_table: bool) -> list[Record]:
+    """A blank line is an empty answer, unless the count shows that it is only a blank line."""
+    rows = [Record(f"line {number}", line.strip()) for number, line in enumerate(lines, 1)]
+    filled = [row for row in rows if row.value]
+    parts = [(row.place, _ID_AND_REST.fullmatch(row.value)) for row in filled]
+    keyed = [Record(place, {"id": part[1], "answer": part[2]}) for place, part in parts if part]
+    if _are_ids([row.value["id"] for row in keyed if row.value["answer"]], ids, len(filled)):
+        return keyed
+    has_one_more = len(filled) - 1 in counts or len(rows) - 1 in counts
+    if rows and has_one_more and is_answer_field(_name(unquoted(rows[0].value))):
+        rows, filled = rows[1:], filled[1:]
+    if len(filled) in counts:
+        rows = filled
+    elif not any(row.value for row in rows[counts[0] :]):
+        rows = rows[: counts[0]]
+    return [Record(row.place, unquoted(row.value)) for row in rows] if is_table else rows
