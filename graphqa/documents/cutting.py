@@ -4,11 +4,11 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, zip_longest
 
 from graphqa.documents.outline import MAX_NAME_CHARACTERS, Block, Link, Outline, divided
 from graphqa.documents.passage import Passage
-from graphqa.documents.titles import document_title, same_name
+from graphqa.documents.titles import document_title, same_name, stem_title
 
 # Code and table rows up to this long are not cut, whatever the length of a passage.
 WHOLE_CHARACTERS = 4_000
@@ -32,9 +32,19 @@ class _Section:
 
 
 def to_passages(outline: Outline, stem: str, max_characters: int) -> list[Passage]:
+    blocks = [
+        replace(block, kind="prose", depth=0)
+        if block.kind == "heading" and len(block.text) > MAX_NAME_CHARACTERS
+        else block
+        for block in outline.blocks
+        if block.text.strip()
+    ]
+    own_title, named = document_title(replace(outline, blocks=blocks), stem), stem_title(stem)
+    # Links lead to a file by its name, whatever its title is.
+    also = [named] if own_title and named and not same_name(own_title, named) else []
+    aliases = tuple(dict.fromkeys(map(composed, [*outline.aliases, *also])))
     passages = []
-    aliases = tuple(map(composed, outline.aliases))
-    for section in _sections(outline, stem):
+    for section in _sections(blocks, own_title):
         title, headings = composed(section.title), tuple(map(composed, section.headings))
         for block in _packed(section.blocks, outline, max_characters):
             names = (composed(name) for _, name in (*section.links, *block.links))
@@ -84,19 +94,10 @@ def parts(text: str, size: int, *, by_line: bool = False) -> Iterator[tuple[int,
         start = end
 
 
-def _sections(outline: Outline, stem: str) -> list[_Section]:
-    blocks = [
-        replace(block, kind="prose", depth=0)
-        if block.kind == "heading" and len(block.text) > MAX_NAME_CHARACTERS
-        else block
-        for block in outline.blocks
-        if block.text.strip()
-    ]
-    title = document_title(replace(outline, blocks=blocks), stem)
+def _sections(blocks: list[Block], title: str | None) -> list[_Section]:
     sections = [_Section(0, title or "", (), [])]
     trail: list[Block] = []
-    for block, following in pairwise([*blocks, None]):
-        assert block is not None
+    for block, following in zip_longest(blocks, blocks[1:]):
         last = sections[-1]
         if block.kind != "heading":
             if last.blocks and last.blocks[-1].page != block.page:
@@ -154,8 +155,7 @@ def _pieces(blocks: list[Block], size: int) -> Iterator[tuple[Block, list[str]]]
     """Blocks that fit in a passage, each with the lead-ins to repeat if it begins one."""
     ancestors: list[tuple[int, str]] = []
     introduced = False
-    for previous, block in pairwise([None, *blocks]):
-        assert block is not None
+    for previous, block in zip([None, *blocks], blocks, strict=False):
         if block.kind != "row":
             introduced = (
                 block.kind in ("code", "header")

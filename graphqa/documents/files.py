@@ -51,6 +51,7 @@ _UNSUPPORTED = (
 )
 MAX_BYTES = defaultdict(
     lambda: 50_000_000,
+    rst=5_000_000,
     pdf=1_000_000_000,
     word=500_000_000,
     table=2_000_000_000,
@@ -59,7 +60,6 @@ MAX_BYTES = defaultdict(
 _MANIFESTS = {"corpus.json", "store.json", "run.json", "index.json"}
 _MANIFEST_BYTES = 100_000_000
 _CHARSET = re.compile(r"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
-_CAUSE = re.compile(r"(.*?)(: .*?)?(?:\. ([A-Z][^:]*)|\.)?")
 _SKIPPED_LINES = 6
 
 
@@ -191,10 +191,10 @@ def describe_skipped(skipped: Mapping[Path, str]) -> list[str]:
     """
     groups: dict[str, list[tuple[Path, str, str]]] = defaultdict(list)
     for path, message in skipped.items():
-        worded = _CAUSE.fullmatch(one_line(message.removeprefix(f"{path} is "))[:1000])
-        assert worded
-        cause, detail, advice = worded.groups("")
-        groups[cause].append((path, detail, advice))
+        worded = one_line(message.removeprefix(f"{path} is ")).removesuffix(".")
+        problem, _, advice = worded.rpartition(". ") if ". " in worded else (worded, "", "")
+        cause, colon, detail = problem.partition(": ")
+        groups[cause].append((path, colon + detail[:200], advice and f"{advice}."))
     ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
     lines = []
     for cause, files in ranked[:_SKIPPED_LINES]:

@@ -31,11 +31,10 @@ _BLOCKS = {
 _UNSEEN_TAGS = {"script", "style", "noscript", "template", "svg", "iframe", "nav", "select", "head"}
 _NAVIGATION_ROLES = {"navigation", "banner", "contentinfo", "search", "doc-toc"}
 _NAVIGATION_NAME = re.compile(
-    r"_?(nav|navbar|navigation|nav(header|footer)|breadcrumbs?|toc|table.of.contents|skip.link"
-    r"|headerlink|mw-editsection)",
+    r"banner|breadcrumbs?|footer|header|menu|mw-editsection|nav(bar|footer|header|igation)?"
+    r"|sidebar|skip.link|toc|_?table.of.contents",
     re.IGNORECASE,
 )
-_FRAME_NAMES = {"banner", "header", "footer", "sidebar", "menu"}
 _MAX_COLUMNS = 100
 
 
@@ -49,6 +48,8 @@ def read_html(text: str) -> Outline:
     if root is None:
         return Outline([])
     title = root.findtext("head/title", "")
+    for element in [*root.iter(*_UNSEEN_TAGS)]:
+        element.drop_tree()
     for element in [*filter(_is_left_out, root.iterdescendants())]:
         element.drop_tree()
     for line_break in root.iter("br"):
@@ -60,28 +61,23 @@ def read_html(text: str) -> Outline:
 
 
 def _is_left_out(element: _Element) -> bool:
-    if element.tag in _UNSEEN_TAGS or element.get("role") in _NAVIGATION_ROLES:
+    if element.get("role") in _NAVIGATION_ROLES:
         return True
     if element.get("hidden") not in (None, "until-found"):
         return True
     if element.tag == "a" and element.get("href", "").startswith("#"):
         # The mark beside a heading that links to that heading.
-        return element.text_content().strip() in ("#", "¶", "§", "🔗")
-    names = [element.get("id", ""), *element.get("class", "").split()]
+        return not any(map(str.isalnum, element.text_content()))
     if element.tag == "body" or element.tag in _HEADINGS:
         return False
-    if any(map(_NAVIGATION_NAME.fullmatch, names)):
-        # A wrapper may be named for the navigation that it holds beside the page's text.
-        return not element.xpath(".//h1 | .//main | .//article") and _mostly_links(element)
-    is_frame = element.tag in ("header", "footer") or not _FRAME_NAMES.isdisjoint(names)
-    if not is_frame or element.xpath("ancestor::main | ancestor::article | ancestor::section"):
+    names = [element.get("id", ""), *element.get("class", "").split()]
+    if element.tag not in ("header", "footer") and not any(map(_NAVIGATION_NAME.fullmatch, names)):
         return False
-    return not element.xpath(".//h1 | .//main | .//article") and _mostly_links(element)
-
-
-def _mostly_links(element: _Element) -> bool:
-    own = element.xpath(".//text()[not(ancestor::a or ancestor::script or ancestor::style)]")
-    return len(one_line("".join(own))) < 100
+    # A wrapper may be named for the navigation that it holds beside the page's text.
+    if element.xpath(".//h1 | .//main | .//article"):
+        return False
+    linked = one_line("".join(element.xpath(".//a//text()")))
+    return names[0] == "banner" or 2 * len(linked) > len(one_line(element.text_content()))
 
 
 def _blocks(element: _Element, depth: int) -> Iterator[Block]:
@@ -151,9 +147,9 @@ def _table(table: _Element, depth: int) -> Iterator[Block]:
                 cells.append(spanning[len(cells)][1])
             if cell is not None:
                 text = " ".join(block.text for block in _blocks(cell, depth))
-                for column in range(min(_span(cell, "colspan"), _MAX_COLUMNS)):
-                    shown = "" if column else text
-                    spanning[len(cells)] = (index + _span(cell, "rowspan"), shown[:200])
+                for shown in [text, *[""] * (min(_span(cell, "colspan"), _MAX_COLUMNS) - 1)]:
+                    if len(cells) < _MAX_COLUMNS:
+                        spanning[len(cells)] = (index + _span(cell, "rowspan"), shown[:200])
                     cells.append(shown)
         is_header = has_header and not index
         yield Block(

@@ -183,7 +183,7 @@ def _wiki_link(state: "StateInline", silent: bool) -> bool:
 
 
 def _wiki_target(link: str) -> str:
-    name = re.split(r"\\?\||#", link)[0].rpartition("/")[2].strip()
+    name = one_line(re.split(r"\\?\||#", link)[0].rpartition("/")[2])
     return re.sub(r"\.(md|markdown|txt|pdf|docx|html?|rst|csv)$", "", name, flags=re.IGNORECASE)
 
 

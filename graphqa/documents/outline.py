@@ -12,6 +12,9 @@ Link = tuple[str, str]
 Kind = Literal["heading", "prose", "item", "fields", "code", "header", "row"]
 
 MAX_NAME_CHARACTERS = 200
+_HASH = re.compile(
+    r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{8,}\b"
+)
 _ELSEWHERE = re.compile(r"[a-zA-Z][\w+.-]*:|//")
 
 
@@ -92,7 +95,12 @@ def linked_stem(address: str) -> str:
     if _ELSEWHERE.match(address):
         return ""
     name = unquote(re.split("[#?]", address)[0].rstrip("/").rpartition("/")[2])
-    return re.sub(r"\.[a-zA-Z][a-zA-Z0-9]{0,7}$", "", name).strip(".")
+    return without_hash(re.sub(r"\.[a-zA-Z][a-zA-Z0-9]{0,7}$", "", name)).strip(". ")
+
+
+def without_hash(stem: str) -> str:
+    """Programs such as Notion add one to the name of each file that they export."""
+    return _HASH.sub("", stem)
 
 
 def some(things: Sequence[object], shown: int = 3) -> str:

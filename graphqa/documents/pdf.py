@@ -5,7 +5,6 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 import pypdfium2 as pdfium
@@ -22,6 +21,7 @@ _TYPESETTING = str.maketrans(
 )
 _BULLET = re.compile(r"[•◦▪●○■‣\uf0b7]\s*|[-–*] ")
 _NUMBER = re.compile(r"\d{1,2}[.)] ")
+_PAGE_NUMBER = re.compile(r"(?:page |[-–] )?(\d{1,5})(?: ?(?:of|/) ?\d+| [-–])?", re.IGNORECASE)
 _SECTION_NUMBER = re.compile(r"^(?:appendix )?(?:\d+|[a-z])(?:\.\d+)*\.? ")
 
 
@@ -39,9 +39,15 @@ def read_pdf(path: Path) -> Outline:
     empty = [number for number, text in enumerate(pages, 1) if not text.strip()]
     if len(empty) == len(pages):
         raise Unreadable("a scan, or a PDF with no text. Run it through OCR first.")
-    blocks = []
-    for index, lines in enumerate(_without_running_lines(pages)):
-        blocks += _blocks(lines, index + 1, bookmarks[index])
+    blocks: list[Block] = []
+    tops: set[str] = set()
+    for index, lines in enumerate(_without_page_numbers(pages)):
+        found = list(_blocks(lines, index + 1, bookmarks[index]))
+        top = lines[0].strip("0123456789 ") if lines else ""
+        # A running header would otherwise be a passage of its own before each new section.
+        is_alone = [block.kind for block in found[:2]] == ["prose", "heading"]
+        blocks += found[1:] if is_alone and top in tops and found[0].text == lines[0] else found
+        tops.add(top)
     losses = [f"there is no text on page {some(empty)} (a scan needs OCR)"] if empty else []
     return Outline(blocks, metadata_title=title, losses=losses)
 
@@ -68,31 +74,20 @@ def _unnumbered(heading: str) -> str:
     return _SECTION_NUMBER.sub("", one_line(heading).lower())
 
 
-def _without_running_lines(texts: list[str]) -> Iterator[list[str]]:
-    """Each page's lines, less its number and any header or footer that an earlier page had."""
+def _without_page_numbers(texts: list[str]) -> list[list[str]]:
+    """Each page's lines. A first or last line is a page's number if such lines count the pages."""
     pages = [[line for line in map(one_line, text.splitlines()) if line] for text in texts]
-    edges = [
-        {i: _forms(lines[i], page) for i in (0, 1, len(lines) - 2, len(lines) - 1)}
-        if len(lines) > 4
-        else {}
+    numbers = [
+        (int(number[1]) - page, lines, edge)
         for page, lines in enumerate(pages)
+        for edge in (0, -1)
+        if len(lines) > 2 and (number := _PAGE_NUMBER.fullmatch(lines[edge]))
     ]
-    counts = Counter(form for edge in edges for form in set().union(*edge.values()))
-    running = {form for form, count in counts.items() if count >= max(3, len(pages) // 3)}
-    seen: set[tuple[str, int | None]] = set()
-    for lines, edge in zip(pages, edges, strict=True):
-        for index, forms in edge.items():
-            if forms & seen or (forms & running and lines[index].isdecimal()):
-                lines[index] = ""
-            seen |= forms & running
-        yield [line for line in lines if line]
-
-
-def _forms(line: str, page: int) -> set[tuple[str, int | None]]:
-    """What a line shares with its repeats: itself, or all but a number that counts the pages."""
-    numbers = islice(re.finditer(r"\b\d{1,5}\b", line), 5)
-    counted = [(line[: n.start()] + line[n.end() :], int(n[0]) - page) for n in numbers]
-    return {(line, None), *counted}
+    offsets = Counter(offset for offset, _, _ in numbers)
+    for offset, lines, edge in numbers:
+        if offsets[offset] >= 3:
+            del lines[edge]
+    return pages
 
 
 def _blocks(lines: list[str], page: int, headings: dict[str, int]) -> Iterator[Block]:

@@ -59,7 +59,9 @@ def _values(lines: Iterator[str]) -> Iterator[tuple[int | None, Any]]:
         except json.JSONDecodeError as error:
             place = number if by_line else number + error.lineno - 1
             cause = error.msg.removesuffix(" at").lower()
-            raise Unreadable(f"not valid JSON: {cause} at line {place}. Mend that line.") from None
+            raise Unreadable(
+                f"not valid JSON: {cause} at line {place}, column {error.colno}. Mend it."
+            ) from None
         yield number if by_line and not isinstance(value, list) else None, value
 
 
@@ -131,6 +133,8 @@ def read_table(
     losses = [f"there is no text on line {some(textless)}"] if textless else []
     if _looks_like_a_row(names, [cells for _, cells in sample[start + 1 :]]):
         losses.append(f"line {header_line} looks like a row, but is taken for the header")
+    elif any(c and not n for _, row in sample[start:] for n, c in zip_longest(names[1:], row[1:])):
+        losses.append(f"line {header_line} is taken for the header, but does not name every column")
     return passages, losses
 
 

@@ -171,7 +171,9 @@ class _Reader:
             return node.astext() if known is None else known.astext()
         if isinstance(node, nodes.problematic) and (role := _ROLE.fullmatch(node.rawsource)):
             target = words = one_line(role[2]).lstrip("~!")
-            if titled := re.fullmatch(r"(.+) <([^<>]+)>", words):
+            if role[1] == "doc" and not words.endswith(">"):
+                words = linked_stem(words)
+            elif titled := re.fullmatch(r"(.+) <([^<>]+)>", words):
                 words, target = titled.groups()
             if role[1] not in _PLAIN_ROLES:
                 links.append((words, linked_stem(target) if role[1] == "doc" else target))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from graphqa.documents.outline import MAX_NAME_CHARACTERS, Outline, one_line
+from graphqa.documents.outline import MAX_NAME_CHARACTERS, Outline, one_line, without_hash
 
 # These name a part of any document, and so say nothing of this one.
 _GENERIC_HEADINGS = frozenset(
@@ -30,7 +30,6 @@ _GENERIC_FILE_WORDS = frozenset(
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _VERSION = re.compile(r" [@v]?\d+(\.\d+)+$")
-_HASH = re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{8,}\b")
 _FILLED_IN = re.compile(r"^Microsoft \w+ - |^(Word|PowerPoint) \w+$|\.(docx?|dvi|pdf|tex|indd)$")
 
 
@@ -59,7 +58,7 @@ def document_title(outline: Outline, stem: str) -> str | None:
 
 def stem_title(stem: str) -> str:
     """A file's name says what it is about, unless it is a mere `note-17`."""
-    name = _HASH.sub("", stem.replace("_", " "))
+    name = without_hash(stem.replace("_", " "))
     if _DATE.search(name):
         return one_line(name)
     if _GENERIC_FILE_WORDS.issuperset(_WORD.findall(name.lower())):
