@@ -70,6 +70,7 @@ def encodable(text: str) -> str:
 
 
 def composed(text: str) -> str:
+    """With its accents composed (NFC), as those of questions are."""
     return unicodedata.normalize("NFC", encodable(text))
 
 

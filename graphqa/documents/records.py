@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from graphqa.documents.cutting import composed, encodable, parts
+from graphqa.documents.cutting import composed, parts
 from graphqa.documents.outline import MAX_NAME_CHARACTERS, Unreadable, one_line, some
 from graphqa.documents.passage import Passage
 from graphqa.documents.titles import stem_title
@@ -33,8 +33,8 @@ def read_collection(lines: Iterator[str], size: int) -> tuple[list[Passage], lis
     for document, (line, (title, text)) in enumerate(records):
         if not text.strip():
             textless.append(document + 1)
-        for part in _record_parts(encodable(text), size):
-            passages.append(Passage(part, encodable(title), line=line, document=document))
+        for part in _record_parts(composed(text), size):
+            passages.append(Passage(part, composed(title), line=line, document=document))
     if textless and not passages:
         raise Unreadable(
             'not a collection. Give records with "title" and "text", or an object from titles to '

@@ -7,7 +7,7 @@ import pytest
 from graphqa.documents.files import read_passages
 from graphqa.errors import GraphQAError
 
-RECORDS = [{"title": "Odo", "text": " # A man.\n\n" * 300}, {"title": "Odo", "text": "Zoe\u0308"}]
+RECORDS = [{"title": "Odo", "text": " # A man.\n\n" * 300}, {"title": "Odo", "text": "Zoë"}]
 AS_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 
 
@@ -42,12 +42,12 @@ def test_pooled_corpora(data, name, count):
 
 def test_long_empty_and_broken_records(read):
     losses = []
-    records = [{"title": "A", "text": "A lamp. " * 2000}, {"title": "B"}, {"text": "\ud83d"}]
+    records = [{"title": "A", "text": "A lamp. " * 2000}, {"title": "B"}, {"text": "e\u0308\ud83d"}]
     *long, last = read("a.json", json.dumps(records), warn=losses.append)
     assert " ".join(p.text for p in long) == records[0]["text"].strip()
     assert {(p.title, p.document) for p in long} == {("A", 0)}
     assert max(len(p.text) for p in long) <= 1000
-    assert (last.text, last.document) == ("\ufffd", 2)
+    assert (last.text, last.document) == ("ë\ufffd", 2)
     assert losses[0].endswith("there is no text in record 2.")
 
 
