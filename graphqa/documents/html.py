@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
-from lxml import etree, html
+from lxml import etree
+from lxml.html import HtmlElement, HTMLParser
 
 from graphqa.documents.outline import (
     Block,
@@ -18,7 +19,6 @@ from graphqa.documents.outline import (
     table_row,
 )
 
-_Element = html.HtmlElement
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _LISTS = {"ul", "ol", "menu"}
 _BLOCKS = {
@@ -39,9 +39,7 @@ _MAX_COLUMNS = 100
 
 
 def read_html(text: str) -> Outline:
-    parser = html.HTMLParser(
-        encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
-    )
+    parser = HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     root = etree.fromstring(text.encode(errors="replace"), parser)
     if any(error.level == etree.ErrorLevels.FATAL for error in parser.error_log):
         raise RecursionError("lxml stopped at its limit on nesting")
@@ -60,7 +58,7 @@ def read_html(text: str) -> Outline:
     return Outline(blocks, metadata_title=title)
 
 
-def _is_left_out(element: _Element) -> bool:
+def _is_left_out(element: HtmlElement) -> bool:
     if element.get("role") in _NAVIGATION_ROLES:
         return True
     if element.get("hidden") not in (None, "until-found"):
@@ -80,9 +78,10 @@ def _is_left_out(element: _Element) -> bool:
     return names[0] == "banner" or 2 * len(linked) > len(one_line(element.text_content()))
 
 
-def _blocks(element: _Element, depth: int) -> Iterator[Block]:
+def _blocks(element: HtmlElement, depth: int) -> Iterator[Block]:
     """Those inside an element. Words that stand between blocks are a paragraph."""
-    words, inline, line = [element.text or ""], [], element.sourceline
+    inline: list[HtmlElement] = []
+    words, line = [element.text or ""], element.sourceline
     for child in element:
         if child.tag in _BLOCKS or any(inner.tag in _BLOCKS for inner in child.iter()):
             yield from _paragraphs(words, inline, depth, line)
@@ -98,13 +97,13 @@ def _blocks(element: _Element, depth: int) -> Iterator[Block]:
     yield from _paragraphs(words, inline, depth, line)
 
 
-def _paragraphs(words: list[str], inline: list[_Element], depth: int, line: int) -> list[Block]:
+def _paragraphs(words: list[str], inline: list[HtmlElement], depth: int, line: int) -> list[Block]:
     text = one_line("".join(words))
     links = [link for element in inline for link in _links(element)]
     return [Block("prose", text, depth, line, links=links)] if text else []
 
 
-def _block(element: _Element, depth: int) -> Iterator[Block]:
+def _block(element: HtmlElement, depth: int) -> Iterator[Block]:
     line = element.sourceline
     if element.tag in _HEADINGS:
         text = one_line(element.text_content())
@@ -129,7 +128,7 @@ def _block(element: _Element, depth: int) -> Iterator[Block]:
         yield from _blocks(element, depth + (element.tag == "dd"))
 
 
-def _table(table: _Element, depth: int) -> Iterator[Block]:
+def _table(table: HtmlElement, depth: int) -> Iterator[Block]:
     rows = list(table.iter("tr"))
     if all(len(row) < 2 for row in rows):
         yield from _blocks(table, depth)
@@ -161,12 +160,12 @@ def _table(table: _Element, depth: int) -> Iterator[Block]:
         )
 
 
-def _span(cell: _Element, name: str) -> int:
+def _span(cell: HtmlElement, name: str) -> int:
     span = cell.get(name, "").strip()
     return max(int(span), 1) if span.isdecimal() else 1
 
 
-def _links(element: _Element) -> list[Link]:
+def _links(element: HtmlElement) -> list[Link]:
     links = []
     for inner in element.iter("a", "code", "tt"):
         words = one_line(inner.text_content())

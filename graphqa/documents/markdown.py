@@ -76,7 +76,7 @@ def _read_front_matter(front: re.Match[str], outline: Outline) -> bool:
     if not isinstance(root, yaml.MappingNode):
         return False
     starts = [front[1].count("\n", 0, key.start_mark.index) for key, _ in root.value]
-    for (key, node), (start, end) in zip(root.value, pairwise([*starts, None]), strict=True):
+    for (key, node), (start, end) in zip(root.value, pairwise([*starts, len(lines)]), strict=True):
         name = key.value.lower() if isinstance(key.value, str) else ""
         if name == "title" and isinstance(node.value, str):
             outline.title = one_line(node.value)

@@ -78,7 +78,7 @@ def _record(record: Any) -> tuple[str, str]:
     if not isinstance(record, dict):
         return "", record if isinstance(record, str) else ""
     fields = {name.strip().lower(): value for name, value in record.items()}
-    text = next(filter(None, map(fields.get, _TEXT_FIELDS)), "")
+    text: Any = next(filter(None, map(fields.get, _TEXT_FIELDS)), "")
     text = _joined(text) if _is_sentences(text) else text
     title = fields.get("title")
     return "" if title is None else str(title), text if isinstance(text, str) else ""

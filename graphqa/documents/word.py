@@ -9,6 +9,7 @@ from typing import Any
 
 import docx
 from docx.oxml.ns import qn
+from docx.oxml.parser import parse_xml
 from lxml import etree
 
 from graphqa.documents.outline import Block, Outline, Unreadable, fenced, one_line, table_row
@@ -45,9 +46,7 @@ def read_word(path: Path) -> Outline:
     }
     numbering = related["numbering"].element if "numbering" in related else None
     reader = _Reader(document.styles.element, numbering)
-    notes = [
-        docx.oxml.parse_xml(related[n].blob) for n in ("footnotes", "endnotes") if n in related
-    ]
+    notes = [parse_xml(related[n].blob) for n in ("footnotes", "endnotes") if n in related]
     blocks: list[Block] = []
     for root in (document.element.body, *notes):
         etree.strip_elements(root, *_DUPLICATES)
