@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from graphqa.errors import GraphQAError
 from graphqa.graphs.store import StoreManifest
-from graphqa.knowledge.conceptnet import ConceptNet
+from graphqa.knowledge.index import Index
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import CORPUS, INDEX, RUN, STORE
 from graphqa.storage.hub import run_folder
@@ -76,10 +76,11 @@ def _corpus(folder: Path) -> dict[str, Any]:
 
 
 def _index(folder: Path) -> dict[str, Any]:
-    index = ConceptNet.load(folder)
+    index = Index(folder)
     return {
-        "concepts": index.num_concepts,
-        "triples": index.num_triples,
-        "relations": len(index.relations) // 2,
-        "fingerprint": index.fingerprint,
+        "entities": index.num_entities,
+        "concepts": index.manifest.concepts,
+        "triples": index.manifest.triples,
+        "relations": len(index.edge_labels) // 2,
+        "fingerprint": index.manifest.fingerprint,
     }

@@ -4,18 +4,20 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from torch_geometric.data import Data
 
-from graphqa import metrics
 from graphqa.api.fitting import fit
-from graphqa.api.predicting import answered, open_run, open_source
+from graphqa.api.predicting import _answerer, answered, open_source
+from graphqa.api.retrieving import with_recall
 from graphqa.errors import GraphQAError
-from graphqa.example import Example
+from graphqa.example import Example, Prediction
 from graphqa.graphs.dataset import GraphDataset
 from graphqa.metrics._significance import interval, paired_test
+from graphqa.metrics.scoring import _answer_scores, main_metric, score_predictions
 from graphqa.models.base import Model
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import FOLDER_FORMATS, RUN, SEED_PREFIX
@@ -74,6 +76,8 @@ def compare(
     runs: Sequence[StrPath | Run],
     on: StrPath | GraphDataset | Sequence[Example] | Sequence[Data],
     *,
+    metric: str | None = None,
+    corpus: StrPath | None = None,
     split: str | None = None,
     format: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -86,10 +90,13 @@ def compare(
     Args:
         runs: Whatever `Run.load` takes, loaded runs, or folders that `fit_seeds` wrote.
         on: A data file, a store, or examples. A store spares each run the building of graphs.
+        metric: A score that each example has by itself, such as `exact_match` or `recall_at_2`.
+            By default it is the data's main metric, or `recall_at_5` for retrievers.
+        corpus: What `index_documents` wrote, to answer from as `evaluate` does.
         settings: Changes that every run is loaded with.
 
     Returns:
-        The `metric` (the data's main one), the number of `examples`, and `runs`, a row for each.
+        The `metric`, the number of `examples`, and `runs`, a row for each.
         A row has its `name`, its `score` in percent with a 95% `interval`, the `scores` of its
         seeds, and the mean of all its `metrics`. Each row but the first also has its `difference`
         from the first, with a `difference_interval` and a paired test's `p_value`.
@@ -103,27 +110,76 @@ def compare(
         if isinstance(on, str | os.PathLike)
         else as_source(on)
     )
-    count_usable(source, lambda example: Model._objection(example, True))
     examples = list(examples_of(source))
-    answers = [
-        [_answers(open_run(run, settings, device), source, examples) for run in row]
-        for row in members
-    ]
-    shared = [e for e in examples if all(id(e) in own for row in answers for own in row)]
-    if not shared:
-        raise GraphQAError("There is no example that every run answered.")
-    if skipped := len(examples) - len(shared):
-        logger.warning("Left out %s examples that some run skipped.", f"{skipped:,}")
+
+    def predict(run: StrPath | Run) -> _Predicted:
+        loaded, answer = _answerer(run, settings, device, corpus, None, None)
+        if loaded.model._gives_answers:
+            count_usable(source, lambda example: Model._objection(example, example.answerable))
+        return _Predicted(answer(source), examples, loaded.model._gives_answers)
+
+    found = [[predict(run) for run in row] for row in members]
+    every = [own for row in found for own in row]
+    shared = [example for example in examples if all(own.has(example) for own in every)]
+    measures = {id(e): metric or _main_metric(e, every) for e in shared}
+    scored = [e for e in shared if all(measures[id(e)] in own.scores(e) for own in every)]
+    if not scored:
+        known = set.intersection(*({n for e in shared for n in own.scores(e)} for own in every))
+        raise GraphQAError(
+            f"No example has a score by {metric or 'the main metric'} from every run. "
+            + (f"Choose --metric from {', '.join(sorted(known))}." if known else "")
+        )
+    if skipped := len(examples) - len(scored):
+        logger.warning("Left out %s examples that some run has no score for.", f"{skipped:,}")
 
     rows, first = [], None
-    for run, row in zip(runs, answers, strict=True):
-        texts = [[own[id(example)] for example in shared] for own in row]
-        scores = np.array([metrics.example_scores(own, shared) for own in texts])
+    for run, row in zip(runs, found, strict=True):
+        scores = np.array([[own.scores(e)[measures[id(e)]] for e in scored] for own in row])
+        totals = [own.totals(scored) for own in row]
+        means = {name: fmean(own[name] for own in totals) for name in totals[0]}
         name = run.settings["name"] if isinstance(run, Run) else str(run)
-        rows.append({"name": name, **_summary(scores, first), "metrics": _means(texts, shared)})
+        rows.append({"name": name, **_summary(scores, first), "metrics": means})
         first = scores if first is None else first
-    metric = "/".join(sorted({metrics.main_metric(example) for example in shared}))
-    return {"metric": metric, "examples": len(shared), "runs": rows}
+    names = sorted({measures[id(example)] for example in scored})
+    return {"metric": "/".join(names), "examples": len(scored), "runs": rows}
+
+
+class _Predicted:
+    """One run's predictions, by the identity of each example: a store's files may repeat an id."""
+
+    def __init__(
+        self, predictions: list[Prediction], examples: list[Example], gives_answers: bool
+    ) -> None:
+        self._gives_answers = gives_answers
+        pairs = list(zip(predictions, answered(examples, predictions), strict=True))
+        self._predictions = {id(example): prediction for prediction, example in pairs}
+        self._scores = {id(example): self._measure(own, example) for own, example in pairs}
+
+    def has(self, example: Example) -> bool:
+        return example.answerable and id(example) in self._scores
+
+    def scores(self, example: Example) -> dict[str, float]:
+        return self._scores[id(example)]
+
+    def totals(self, examples: list[Example]) -> dict[str, float]:
+        own = [self._predictions[id(example)] for example in examples]
+        scores = score_predictions(own, examples, meteor=False) if self._gives_answers else {}
+        found = with_recall(scores, own, examples)
+        return {name: found[name] for name in found if name not in ("examples", "by_type")}
+
+    def _measure(self, prediction: Prediction, example: Example) -> dict[str, float]:
+        scored = self._gives_answers and example.answerable
+        fractions = _answer_scores(prediction, example) if scored else {}
+        recalls = {n: x for n, x in vars(prediction).items() if n.startswith("recall_at_")}
+        return {name: 100 * x for name, x in fractions.items()} | {
+            name: x for name, x in recalls.items() if x is not None
+        }
+
+
+def _main_metric(example: Example, runs: list[_Predicted]) -> str:
+    """The format's own, unless all runs name entities or one only retrieves."""
+    shared = set.intersection(*(set(run.scores(example)) for run in runs))
+    return next((n for n in ("hits_at_1", main_metric(example)) if n in shared), "recall_at_5")
 
 
 def _members(run: StrPath | Run) -> Sequence[StrPath | Run]:
@@ -152,18 +208,6 @@ def _experiment(manifest: RunManifest) -> object:
     return manifest.recipe, manifest.data_fingerprint
 
 
-def _answers(run: Run, source: Source, examples: list[Example]) -> dict[int, str]:
-    """By the identity of each example, since the files of one store may repeat an id."""
-    if not run.model._gives_answers:
-        raise GraphQAError(
-            f"The recipe {run.settings['name']} gives no answers to compare. `graphqa evaluate` "
-            "scores such a run."
-        )
-    predictions = run.predict(source)
-    pairs = zip(answered(examples, predictions), predictions, strict=True)
-    return {id(example): prediction.answer for example, prediction in pairs}
-
-
 def _summary(scores: np.ndarray, first: np.ndarray | None) -> dict[str, Any]:
     row = {
         "score": float(scores.mean()),
@@ -175,9 +219,3 @@ def _summary(scores: np.ndarray, first: np.ndarray | None) -> dict[str, Any]:
         difference = float(scores.mean() - first.mean())
         row |= {"difference": difference, "difference_interval": list(gain), "p_value": p_value}
     return row
-
-
-def _means(answers: list[list[str]], examples: list[Example]) -> dict[str, float]:
-    found = [metrics.score(own, examples, meteor=False) for own in answers]
-    names = [name for name, value in found[0].items() if isinstance(value, float)]
-    return {name: float(np.mean([own[name] for own in found])) for name in names}

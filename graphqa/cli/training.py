@@ -49,6 +49,8 @@ def fit(
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True)
 @click.option("--on", type=PATH, required=True, metavar="INPUT", help="A data file or a store.")
+@click.option("--metric", metavar="NAME", help="Such as exact_match. Else the data's main one.")
+@options.corpus
 @options.settings
 @options.reading
 @options.device

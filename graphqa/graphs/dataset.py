@@ -41,6 +41,7 @@ class GraphDataset(Dataset):
         self._manifest = STORE.read_manifest(Path(store), StoreManifest)
         self._name, self._edges, self._complement = str(store), edges, complement
         self._config, self._recipe = self._manifest.graphs, self._manifest.recipe
+        self._config_json = self._config.model_dump_json()
         sizes = (shard.counts["examples"] for shard in self._manifest.shards)
         self._starts = [0, *accumulate(sizes)]
         self._shards: dict[int, Shard] = {}
@@ -53,14 +54,15 @@ class GraphDataset(Dataset):
     def get(self, idx: int) -> QuestionGraph:
         shard, position = self._locate(idx)
         graph = from_fields(shard.fields(position))
-        # So that `fit` knows them in a list. PyG keeps such names out of the graph's fields.
-        graph._origin = shard.example(position), self._config, self._recipe
+        # So that `fit` knows them in a list. PyG keeps such names out of the graph's fields, and
+        # plain values are quick to make and let `torch.load` take the graph.
+        graph._origin = shard.example_json(position), self._config_json, self._recipe
         return with_edges(graph, self._complement) if self._edges else graph
 
     def example(self, idx: int) -> Example:
         """The question, documents, candidates and answers behind `self[idx]`."""
         shard, position = self._locate(int(self.indices()[idx]))
-        return shard.example(position)
+        return Example.model_validate_json(shard.example_json(position))
 
     def __getstate__(self) -> dict[str, Any]:
         # A loader's worker maps the shards anew instead of being sent copies of them.
@@ -96,7 +98,7 @@ class GraphList:
     def __init__(self, graphs: Sequence[Data]) -> None:
         self._graphs = graphs
         origin = getattr(graphs[0], "_origin", None) if len(graphs) else None
-        self._config: GraphConfig | None = origin and origin[1]
+        self._config: GraphConfig | None = origin and GraphConfig.model_validate_json(origin[1])
         self._recipe: dict[str, Any] | None = origin and origin[2]
         self.has_examples = len(graphs) > 0 and bool(origin or "example" in graphs[0])
 
@@ -111,7 +113,7 @@ class GraphList:
         if "example" in graph:
             return graph.example
         if hasattr(graph, "_origin"):
-            return graph._origin[0]
+            return Example.model_validate_json(graph._origin[0])
         if self.has_examples:
             raise GraphQAError(f"Graph {idx} of the list has no `example`, and the first has one.")
         return Example(id=str(idx + 1), question="?", documents=())

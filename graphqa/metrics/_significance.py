@@ -22,15 +22,21 @@ def paired_test(scores: np.ndarray, baseline: np.ndarray) -> tuple[tuple[float, 
     gains = scores.mean(0) - baseline.mean(0)
     noise = _seed_noise(scores, stream=1) - _seed_noise(baseline, stream=2)
     generator = np.random.default_rng(3)
-    swapped = [gains @ generator.choice([-1.0, 1.0], len(gains)) for _ in range(_DRAWS)]
-    by_chance = np.abs(np.divide(swapped, len(gains)) + noise)
+    swapped = [generator.choice([-1.0, 1.0], shape) @ gains for shape in _blocks(len(gains))]
+    by_chance = np.abs(np.concatenate(swapped) / len(gains) + noise)
     as_large = int((by_chance >= abs(gains.mean()) - 1e-9).sum())
     return _middle(_resampled(gains) + noise), (as_large + 1) / (_DRAWS + 1)
 
 
 def _resampled(values: np.ndarray) -> np.ndarray:
     generator = np.random.default_rng(0)
-    return np.array([generator.choice(values, len(values)).mean() for _ in range(_DRAWS)])
+    return np.concatenate([generator.choice(values, s).mean(1) for s in _blocks(len(values))])
+
+
+def _blocks(examples: int) -> list[tuple[int, int]]:
+    """The shapes in which all draws are made, a few megabytes at a time."""
+    rows = max(1_000_000 // examples, 1)
+    return [(min(rows, _DRAWS - start), examples) for start in range(0, _DRAWS, rows)]
 
 
 def _seed_noise(scores: np.ndarray, stream: int) -> np.ndarray:

@@ -115,10 +115,9 @@ class Shard:
         """Views of the mapped file, which must not be written to."""
         return {name: torch.from_numpy(self._slice(name, position)) for name in self._graph_fields}
 
-    def example(self, position: int) -> Example:
+    def example_json(self, position: int) -> bytes:
         rest, documents = (self._slice(name, position) for name in ("example", "documents"))
-        # Two JSON objects, joined into one.
-        return Example.model_validate_json(rest[:-1].tobytes() + b"," + documents[1:].tobytes())
+        return rest[:-1].tobytes() + b"," + documents[1:].tobytes()  # two objects, joined into one
 
     def _slice(self, name: str, position: int) -> np.ndarray:
         pool, rows = self._pools[name]

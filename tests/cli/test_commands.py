@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import graphqa
+from graphqa.api import demonstration
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +81,9 @@ def test_info_describes_each_kind_of_folder(cli, run, party_store, tales, tmp_pa
     assert [f["kind"] for f in found] == ["store", "run", "index"]
     assert (found[0]["examples"], found[1]["epochs"], found[2]["triples"]) == (24, 2, 6)
     assert "learning_rate" in cli("info", run).stdout
+    (tmp_path / "kb.txt").write_text("head|relation|tail\nUS|has|Ohio\nus|is|pronoun\n")
+    graphqa.index_triples(tmp_path / "kb.txt", tmp_path / "kb")
+    assert [graphqa.info(tmp_path / "kb")[key] for key in ("entities", "triples")] == [4, 2]
     cli("info", tmp_path, fails="no store, run, index or corpus")
 
 
@@ -91,12 +95,16 @@ def test_a_recipes_listing_is_a_recipe(cli, tmp_path, name):
     assert graphqa.recipe_settings(tmp_path / "mine.toml") == graphqa.recipe_settings(name)
 
 
-def test_the_demo_needs_its_graph(cli, tmp_path):
-    found = json.loads(cli("demo", "--json", "--out", tmp_path / "demo").stdout)
-    assert found["accuracy"] >= 90
-    assert found["accuracy_without_graph"] <= 30
+def test_the_demo_reports_the_runs_that_it_leaves(cli, tiny_models, tmp_path, monkeypatch):
+    """`.ci/run` holds the whole demo to its accuracy."""
+    monkeypatch.setattr(demonstration, "_SIZES", {"train": 20, "test": 16})
+    settings = ["--set", f"encoder={tiny_models / 'bert'}", "--set", "epochs=1"]
+    found = json.loads(cli("demo", "--json", "--out", tmp_path, *settings).stdout)
+    for key, run in [("accuracy", "run"), ("accuracy_without_graph", "run-no-graph")]:
+        assert found[key] == graphqa.evaluate(tmp_path / run, tmp_path / "test")["accuracy"]
     assert found["answer"] in found["evidence"][-1]
-    assert (tmp_path / "demo/answer.html").exists()
+    assert (tmp_path / "answer.html").exists()
+    cli("demo", "--out", tmp_path, fails="not empty")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 from torch.testing import assert_close
+from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
+from torch_geometric.data.storage import GlobalStorage
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import RGCNConv
 
@@ -71,6 +73,15 @@ def test_a_batch_gives_pygs_layer_what_its_graphs_give_alone(awkward):
     [batch] = DataLoader(dataset[[2, 1, 0]], batch_size=3)
     alone = [conv(graph.x, graph.edge_index, graph.edge_type) for graph in dataset[[2, 1, 0]]]
     assert_close(conv(batch.x, batch.edge_index, batch.edge_type), torch.cat(alone))
+
+
+def test_torch_saves_and_loads_a_graph_without_unpickling_more_of_graphqa(awkward, tmp_path):
+    graph = GraphDataset(awkward[0])[0]
+    torch.save(graph, tmp_path / "graph.pt")
+    with torch.serialization.safe_globals(
+        [type(graph), GlobalStorage, DataEdgeAttr, DataTensorAttr]
+    ):
+        assert_close(torch.load(tmp_path / "graph.pt").to_dict(), graph.to_dict())
 
 
 def test_changing_a_graph_does_not_change_the_store(awkward):

@@ -1,13 +1,15 @@
 """What must hold for every trained model."""
 
+import random
 from copy import deepcopy
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from graphqa import GraphDataset, build_graphs, fit, read_examples
+from graphqa import GraphDataset, build_graphs, compare, fit, read_examples
 from graphqa.datasets.generated import party_examples
+from graphqa.graphs.place import Place
 from graphqa.models.bag import answer_priors, count_answers
 from graphqa.training.batches import Loader
 
@@ -103,6 +105,24 @@ def test_the_papers_bag_listens_to_its_edges(everything, tmp_path):
     assert (
         model.mention_probabilities(loaded.batch, loaded.examples) / linked - 1
     ).abs().max() > 1e-4
+
+
+def test_bag_learns_two_hops_from_its_graph_and_from_nothing_else(write_lines, tmp_path):
+    generator, records = random.Random(0), []
+    for _ in range(80):
+        line = generator.sample(["Oss", "Ulm", "Tarn", "Vell", "Pau", "Gap"], 6)
+        documents = [f"After {line[i - 1]} comes {line[i]}." for i in range(6)]
+        record = {"question": f"What is two after {line[0]}?", "candidates": line[1:]}
+        records.append(record | {"documents": generator.sample(documents, 6), "answers": [line[2]]})
+    build_graphs(write_lines(records), tmp_path / "s", settings={"encoder": "none"})
+    # Other columns tell how a document is linked to the subject's, without any graph.
+    kept = torch.tensor([n in ("document_mentions_subject", "before_break") for n in Place._fields])
+    graphs = GraphDataset(tmp_path / "s", transform=lambda g: g.update({"place": g.place * kept}))
+    settings = {"use_prior": False, "attention": "none", "edge_types": 2, "epochs": 6}
+    settings |= {"learning_rate": 0.02, "dropout": 0, "weight_decay": 0, "batch_size": 8}
+    runs = [fit(graphs[:40], tmp_path / f"{n}", settings=settings | {"hops": n}) for n in (0, 3)]
+    without, with_graph = (row["score"] for row in compare(runs, graphs[40:])["runs"])
+    assert without <= 60 and with_graph >= 95
 
 
 def test_an_examples_prior_in_training_is_that_of_the_other_examples(party):

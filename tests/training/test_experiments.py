@@ -13,6 +13,7 @@ from scipy.stats import binomtest
 
 import graphqa
 from graphqa import GraphDataset, GraphQAError, Run, compare, fit, fit_seeds
+from graphqa.metrics import score
 from graphqa.metrics._significance import interval, paired_test
 
 RELEASED = Path(__file__).parents[1] / "released/v1"
@@ -61,6 +62,23 @@ def test_a_row_is_the_mean_of_its_seeds(seeds, party, party_store, cli):
 def test_loaded_runs_are_compared_on_a_slice(seeds, party_store):
     found = compare([Run.load(seeds / "seed-2")], GraphDataset(party_store)[:5])
     assert (found["examples"], found["runs"][0]["name"]) == (5, "bag")
+
+
+def test_any_score_of_single_examples_can_be_compared(tales, tmp_path):
+    graphqa.build_graphs(tales[0], tmp_path / "s", recipe="mhpgm", settings={"encoder": "none"})
+    graphs = GraphDataset(tmp_path / "s")[:3]
+    run = fit(graphs, tmp_path / "run", settings={"epochs": 1, "holdout": 0, "beams": 1})
+    answers = [prediction.answer for prediction in run.predict(graphs)]
+    golds = [{"answers": (f"{answer} too",)} for answer in answers]
+    examples = [graphs.example(i).model_copy(update=gold) for i, gold in enumerate(golds)]
+    expected = score(answers, examples, meteor=False)
+    assert expected["exact_match"] < expected["f1"]
+    for metric in (None, "exact_match"):
+        found = compare([run], examples, metric=metric)
+        assert found["metric"] == (metric or "f1")
+        assert found["runs"][0]["score"] == pytest.approx(expected[found["metric"]])
+    with pytest.raises(GraphQAError, match="from exact_match, f1, rouge_l"):
+        compare([run], examples, metric="bleu_4")
 
 
 @pytest.mark.parametrize(("won", "lost"), [(3, 0), (14, 5), (8, 8)])
