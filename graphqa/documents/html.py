@@ -35,6 +35,7 @@ _NAVIGATION_NAME = re.compile(
     r"|sidebar|skip.link|toc|_?table.of.contents",
     re.IGNORECASE,
 )
+_NEITHER_LINK_NOR_HEADING = ".//text()[not(ancestor::a | ancestor::h2 | ancestor::h3)]"
 _MAX_COLUMNS = 100
 
 
@@ -62,7 +63,8 @@ def _is_left_out(element: HtmlElement) -> bool:
     if element.get("role") in _NAVIGATION_ROLES:
         return True
     if element.get("hidden") not in (None, "until-found"):
-        return True
+        # lxml lets an unclosed paragraph run on over HTML5's sections, which are not hidden.
+        return element.tag != "p" or not any(child.tag in _BLOCKS for child in element)
     if element.tag == "a" and element.get("href", "").startswith("#"):
         # The mark beside a heading that links to that heading.
         return not any(map(str.isalnum, element.text_content()))
@@ -74,8 +76,12 @@ def _is_left_out(element: HtmlElement) -> bool:
     # A wrapper may be named for the navigation that it holds beside the page's text.
     if element.xpath(".//h1 | .//main | .//article"):
         return False
+    # A section's own header holds its heading, and often links beside it.
+    if element.tag == "header" and element.xpath(".//h2 | .//h3"):
+        return False
     linked = one_line("".join(element.xpath(".//a//text()")))
-    return names[0] == "banner" or 2 * len(linked) > len(one_line(element.text_content()))
+    other = one_line("".join(element.xpath(_NEITHER_LINK_NOR_HEADING)))
+    return names[0] == "banner" or len(linked) > len(other)
 
 
 def _blocks(element: HtmlElement, depth: int) -> Iterator[Block]:

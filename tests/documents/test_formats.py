@@ -11,10 +11,11 @@ from graphqa.documents.files import read_passages
 from graphqa.errors import GraphQAError
 
 PAGE = """<!doctype html><title>Wren lamp | Shop</title><style>p {}</style>
-<header><a href="/">Shop</a></header><nav>Menu</nav><div id="toc"><a href="#a">Parts</a></div>
-<h1>Wren lamp<a href="#top">¶</a></h1><script>track()</script>
-<p>By <a href="../Odo%20Fell.html">Odo</a>,<br>in <b>Ta</b>rn &amp; Vell.<p hidden>Draft
-<h2>Parts</h2>It has:<ol start=3><li>a <code>wick</code><ul><li>cotton</ul><li><p>a base</ol>
+<header><a href="/">Shop</a></header><nav>Menu</nav><div id="toc"><h2>On this page</h2>
+<a href="#a">Parts</a></div><h1>Wren lamp<a href="#top">¶</a></h1><script>track()</script>
+<p>By <a href="../Odo%20Fell.html">Odo</a>,<br>in <b>Ta</b>rn &amp; Vell.<p hidden>Draft</p>
+<header><h2><a href="#a">Parts</a></h2></header>
+It has:<ol start=3><li>a <code>wick</code><ul><li>cotton</ul><li><p>a base</ol>
 <pre>light  it\n  now</pre>
 <table><tr><th>Town<th>Year<tr><td rowspan=2>Tarn<td>1931<tr><td>1932</table>
 <footer>Made in a mill.</footer>"""
@@ -37,6 +38,7 @@ def test_html_as_it_is_saved(read):
         assert (passage.title, passage.text) == ("Zoë", "€5")
     assert read("p1.html", "<title>ci</title><h1>ci <i>@1.2</i></h1>A.")[0].title == "ci"
     assert read("p1.html", "<div class=has-nav><table><td>A.</table>")[0].text == "A."
+    assert read("p1.html", "<p hidden><section>A.</section>")[0].text == "A."
     with pytest.raises(GraphQAError, match="only its scripts"):
         read("p1.html", "<div id=app></div><script>start()</script>")
     with pytest.raises(GraphQAError, match="nested too deeply"):
