@@ -5,12 +5,14 @@ Nodes come as `[num_nodes, channels]` with a `batch` vector. Sequences come as
 """
 
 from graphqa.nn.attention import BiAttention, GraphQueryAttention
+from graphqa.nn.clique_attention import CliqueAttentionConv
 from graphqa.nn.clique_conv import CliqueRGCNConv
 from graphqa.nn.clique_edges import CliqueEdges
 from graphqa.nn.clique_relation import CliqueRelation
 from graphqa.nn.gated_conv import GatedCliqueConv, GatedRGCNConv
 from graphqa.nn.lstm import BiLSTM
 from graphqa.nn.noic import NOIC
+from graphqa.nn.overlap_relation import OverlapRelation
 from graphqa.nn.pointer_generator import DecoderState, DecoderStep, PointerGenerator
 from graphqa.nn.self_attention import SelfAttention
 
@@ -18,6 +20,7 @@ __all__ = [
     "NOIC",
     "BiAttention",
     "BiLSTM",
+    "CliqueAttentionConv",
     "CliqueEdges",
     "CliqueRGCNConv",
     "CliqueRelation",
@@ -26,6 +29,7 @@ __all__ = [
     "GatedCliqueConv",
     "GatedRGCNConv",
     "GraphQueryAttention",
+    "OverlapRelation",
     "PointerGenerator",
     "SelfAttention",
 ]

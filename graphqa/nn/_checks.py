@@ -21,3 +21,11 @@ def check_one_per_edge(name: str, values: Tensor, edge_index: Tensor) -> None:
             f"Expected {name} of shape [{edge_index.size(1)}], one for each edge, "
             f"got {list(values.shape)}"
         )
+
+
+def check_edge_index(edge_index: Tensor, size: tuple[int, int]) -> None:
+    if edge_index.dim() != 2 or edge_index.size(0) != 2:
+        shape = list(edge_index.shape)
+        raise ValueError(f"Expected an edge_index of shape [2, num_edges], got {shape}")
+    check_range("edge_index[0]", edge_index[0], size[0])
+    check_range("edge_index[1]", edge_index[1], size[1])

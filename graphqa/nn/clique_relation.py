@@ -1,14 +1,24 @@
 """Edge types that are given by group ids instead of by their edges."""
 
 from collections.abc import Sequence
-from copy import copy
-from itertools import combinations
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from graphqa.nn._blocks import Blocks, count_of, refine
+from graphqa.nn._clauses import Clause, adjacency_of, pairs_of
+from graphqa.nn._relation import Adjacency, GroupRelation, reusable
+from graphqa.nn._sparse import Sparse
 
-class CliqueRelation:
+Ids = Tensor | tuple[Tensor, Tensor]
+
+NO_GROUP = -1
+# A longer union is indexed when first used, or `a | b | c | …` would index each of its beginnings.
+_CLAUSES_INDEXED_AT_ONCE = 4
+
+
+class CliqueRelation(GroupRelation):
     r"""Relates two distinct nodes that agree on all of `same` and differ on all of `different`.
 
     By inclusion and exclusion, the sum over a node's neighbours is a signed sum of group sums:
@@ -19,16 +29,17 @@ class CliqueRelation:
         \sum_{j \ne i \text{ agrees with } i \text{ on same} \cup D} \mathbf{x}_j
 
     That is exact and costs :math:`O(2^{|\text{different}|} \cdot \text{nodes})` however many edges
-    there are. The groups are worked out once, here, and serve every layer that is given the
-    relation. `a | b` relates the pairs that either relates.
+    there are. The groups are worked out once, and serve every layer that is given the relation.
+
+    `a | b` relates the pairs that either relates. Groups that repeat or cancel are merged, and if
+    many keys would still make more groups than there are pairs, the pairs are kept instead.
 
     Args:
-        same: Tensors `[num_nodes]` of integer ids. Put the `batch` vector among them, or nodes
-            of different graphs will be related.
-        different: More such tensors.
-
-    Attributes:
-        degree: Each node's number of neighbours, `[num_nodes]`.
+        same: Tensors `[num_nodes]` of integer ids. A node whose id is -1 is in no group, and
+            agrees with no other. Put the `batch` vector among them, or nodes of different graphs
+            will be related. For a bipartite relation, each is a pair: the sources' ids and the
+            targets'.
+        different: More such tensors, or pairs.
 
     Example:
         >>> doc, entity = torch.tensor([0, 0, 1]), torch.tensor([7, 8, 7])
@@ -37,112 +48,122 @@ class CliqueRelation:
                 [2, 0]])
     """
 
-    def __init__(self, same: Sequence[Tensor] = (), different: Sequence[Tensor] = ()) -> None:
-        keys = [*same, *different]
-        if not keys or any(key.dim() != 1 or key.shape != keys[0].shape for key in keys):
-            shapes = [tuple(key.shape) for key in keys]
-            raise ValueError(f"Expected one or more id tensors of shape [num_nodes], got {shapes}")
-        if any(key.is_floating_point() for key in keys):
-            raise ValueError("Group ids must be integers")
-        everyone = torch.zeros_like(keys[0], dtype=torch.long)
-        self._bounds = _refine(everyone, *same)  # no edge leaves one of these groups
-        self._index(
-            [
-                ((-1) ** size, _refine(self._bounds, *subset))
-                for size in range(len(different) + 1)
-                for subset in combinations(different, size)
-            ]
-        )
+    def __init__(
+        self, same: Sequence[Ids] | Tensor = (), different: Sequence[Ids] | Tensor = ()
+    ) -> None:
+        same, different = _listed(same), _listed(different)
+        sizes = _common_sizes([*same, *different])
+        agreed, differing = [*map(_ranked, same)], tuple(map(_ranked, different))
+        bounds = refine(*agreed) if agreed else torch.zeros_like(differing[0])
+        self._define((Clause(bounds, differing),), sizes)
 
     def __or__(self, other: "CliqueRelation") -> "CliqueRelation":
-        ours, theirs = self._node_terms(), other._node_terms()
-        both = [(-a * b, _refine(left, right)) for a, left in ours for b, right in theirs]
-        union = copy(self)
-        union._bounds = _components(self._bounds, other._bounds)
-        union._index(ours + theirs + both)
+        if not isinstance(other, CliqueRelation):
+            return NotImplemented
+        if self._sides != other._sides:
+            raise ValueError(f"Expected relations over the same nodes, got {self} and {other}")
+        union = object.__new__(type(self))
+        union._define(self._clauses + other._clauses, self._sides)
         return union
 
-    def __repr__(self) -> str:
-        return f"CliqueRelation(num_nodes={len(self.degree)}, num_edges={int(self.degree.sum())})"
+    def _define(self, clauses: tuple[Clause, ...], sides: tuple[int, ...]) -> None:
+        self._clauses, self._sides, self._size = clauses, sides, (sides[0], sides[-1])
+        self._is_bipartite = len(sides) == 2
+        self._first_target = sum(sides[:-1])  # in the keys, targets follow the sources
+        self._overlaps = len(clauses) > 1
+        self._is_complete = not (self._overlaps or self._is_bipartite or clauses[0].different)
+        if len(clauses) <= _CLAUSES_INDEXED_AT_ONCE:
+            _ = self._adjacency  # now, because `torch.compile` cannot trace it
 
-    def edge_index(self) -> Tensor:
-        """Spells the relation out as `[2, num_edges]`, sorted by source and then by target."""
-        sizes = self._bounds.bincount()
-        members = self._bounds.argsort(stable=True)
-        reach = sizes[self._bounds]
-        source = torch.repeat_interleave(reach)
-        first_member = (sizes.cumsum(0) - sizes)[self._bounds]
-        shift = first_member - (reach.cumsum(0) - reach)
-        target = members[torch.arange(len(source), device=source.device) + shift[source]]
-        related = sum(sign * (group[source] == group[target]) for sign, group in self._node_terms())
-        return torch.stack([source, target])[:, (related == 1) & (source != target)]
+    def _ends(self) -> tuple[Tensor, Tensor]:
+        """The places of the sources and of the targets in the keys."""
+        nodes = torch.arange(sum(self._sides), device=self._clauses[0].same.device)
+        return nodes[: self._size[0]], nodes[self._first_target :]
 
-    def neighbour_sum(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
-        """The sum of `x[j] @ weight` over each node's neighbours `j`; zero where it has none."""
-        summed = self._sum(x, weight)
-        return summed * (self.degree > 0).unsqueeze(1)
+    @cached_property
+    @reusable
+    def _adjacency(self) -> Adjacency:  # type: ignore[override]
+        """Works on cells: the sets of nodes that no key parts, which have the same neighbours."""
+        keys = [key for same, different in self._clauses for key in (same, *different)]
+        cell = refine(*keys)
+        num_cells, (source, target) = count_of(cell), self._ends()
+        pool = Sparse.of(cell[source], source, num_cells, len(source))
+        between: tuple[Sparse, ...] = ()
+        if len(keys) > 1:
+            nodes = torch.arange(len(cell), device=cell.device)
+            one_of_each = cell.new_empty(num_cells).scatter_(0, cell, nodes)
+            between = adjacency_of([clause.among(one_of_each) for clause in self._clauses])
+        if self._is_bipartite:
+            spread = Sparse.of(target - self._first_target, cell[target], len(target), num_cells)
+            return Adjacency.of((pool, *between), spread, None)
+        counts_itself = any(not clause.different for clause in self._clauses)
+        own = torch.ones_like(cell) if counts_itself else None
+        return Adjacency.of((pool, *between), pool.t(), own)
 
-    def _sum(self, x: Tensor, weight: Tensor | None) -> Tensor:
-        """`neighbour_sum`, but with rounding error where a node has no neighbour."""
-        # Sums that are subtracted from each other lose everything in half precision.
-        exact = x.to(torch.promote_types(x.dtype, torch.float32))
-        cells = _group_sum(exact, self._cell, self._cell_sizes)  # [cells, channels]
-        total = cells if self._cell_sign == 1 else self._cell_sign * cells
-        for sign, group, sizes in self._coarse_terms:
-            spread = _group_sum(cells, group, sizes).index_select(0, group)
-            total = total.add(spread, alpha=sign)
-        if self._own_sign:
-            rows = total.index_select(0, self._cell).sub_(exact, alpha=self._own_sign)
-            return _project(rows.to(x.dtype), weight)
-        # The nodes of a cell have the same neighbours, so one product serves them all.
-        return _project(total.to(x.dtype), weight).index_select(0, self._cell)
+    @cached_property
+    @reusable
+    def _cover(self) -> Blocks:
+        source, target = self._ends()
+        parts: list[Blocks] = []
+        for clause in self._clauses:
+            blocks = clause.bounds(source, target).pruned()
+            # Nodes that differ on a key are distinct, and so are a source and a target.
+            for key in clause.different or [source] * (not self._is_bipartite):
+                blocks = blocks.differing(key)
+            parts = [blocks, *(clause.taken_from(Blocks.joined(parts)) if parts else ())]
+        return self._renumbered(Blocks.joined(parts))
 
-    def _index(self, terms: list[tuple[int, Tensor]]) -> None:
-        """Restates signed groups of nodes as groups of cells: the nodes that no term parts."""
-        self._cell = _refine(*(group for _, group in terms))
-        self._cell_sizes = self._cell.bincount()
-        self._own_sign = sum(sign for sign, _ in terms)  # how often the terms count a node itself
-        self._cell_sign = 0
-        self._coarse_terms: list[tuple[int, Tensor, Tensor]] = []
-        self.degree = torch.full_like(self._cell, -self._own_sign)
-        for position, (sign, group) in enumerate(terms, 1):
-            sizes = group.bincount()
-            self.degree += sign * sizes[group]
-            # The last term always is the finest. Others that happen to be are not treated so,
-            # because a compiled model would then meet a new structure with each batch.
-            if position == len(terms):
-                self._cell_sign = sign
-            else:
-                of_cell = torch.empty_like(self._cell_sizes).scatter_(0, self._cell, group)
-                self._coarse_terms.append((sign, of_cell, sizes))
+    def _pairs(self) -> Tensor:
+        pairs = pairs_of(self._clauses, *self._ends())
+        pairs = pairs[:, pairs[0] != pairs[1]]
+        pairs[1] -= self._first_target
+        return pairs
 
-    def _node_terms(self) -> list[tuple[int, Tensor]]:
-        coarse = [(sign, group[self._cell]) for sign, group, _ in self._coarse_terms]
-        return [*coarse, (self._cell_sign, self._cell)]
+    def _groupings(self) -> list[Blocks]:
+        least = 1 if self._is_bipartite else 2
+        bounds = (clause.bounds(*self._ends()) for clause in self._clauses)
+        return [self._renumbered(blocks.pruned(least)) for blocks in bounds]
 
+    def _joins(self, grouping: int, source: Tensor, target: Tensor) -> Tensor:
+        target = target + self._first_target
+        joins = source != target
+        for key in self._clauses[grouping].different:
+            joins &= key[source] != key[target]
+        for earlier in self._clauses[:grouping]:
+            joins &= ~earlier.holds(source, target)
+        return joins
 
-def _refine(group: Tensor, *keys: Tensor) -> Tensor:
-    """Parts groups wherever a key differs. Groups are numbered from 0, without gaps."""
-    for key in keys:
-        # Ranking the key first keeps the pair's code below num_nodes², whatever the ids are.
-        rank = key.unique(return_inverse=True)[1]
-        group = (group * len(group) + rank).unique(return_inverse=True)[1]
-    return group
-
-
-def _components(left: Tensor, right: Tensor) -> Tensor:
-    """The finest grouping that parts no group of either."""
-    label, before = left, None
-    while before is None or not label.equal(before):
-        before = label
-        for group in (right, left):
-            label = label.scatter_reduce(0, group, label, "amin", include_self=False)[group]
-    return label.unique(return_inverse=True)[1]
+    def _renumbered(self, blocks: Blocks) -> Blocks:
+        return blocks._replace(target=blocks.target - self._first_target)
 
 
-def _group_sum(x: Tensor, group: Tensor, sizes: Tensor) -> Tensor:
-    return x.new_zeros(sizes.size(0), x.size(1)).index_add_(0, group, x)
+def _listed(keys: Sequence[Ids] | Tensor) -> list[Ids]:
+    return [keys] if isinstance(keys, Tensor) and keys.dim() < 2 else [*keys]
 
 
-def _project(x: Tensor, weight: Tensor | None) -> Tensor:
-    return x if weight is None else x @ weight
+def _common_sizes(keys: list[Ids]) -> tuple[int, ...]:
+    """The number of nodes, or those of sources and of targets."""
+    sides = [key if isinstance(key, tuple) else (key,) for key in keys]
+    for ids in (ids for key in sides for ids in key):
+        if not isinstance(ids, Tensor) or ids.is_floating_point():
+            got = ids.dtype if isinstance(ids, Tensor) else type(ids).__name__
+            raise ValueError(f"Group ids must be integers in a tensor, got {got}")
+    shapes = [[list(ids.shape) for ids in key] for key in sides]
+    is_flat = bool(shapes) and [*map(len, shapes[0])] in ([1], [1, 1])
+    if not is_flat or any(shape != shapes[0] for shape in shapes):
+        got = [shape[0] if len(shape) == 1 else tuple(shape) for shape in shapes]
+        raise ValueError(
+            "Expected one or more id tensors of shape [num_nodes], or else pairs of shapes "
+            f"([num_sources], [num_targets]), got {got}"
+        )
+    return tuple(length for (length,) in shapes[0])
+
+
+def _ranked(key: Ids) -> Tensor:
+    """The same groups, numbered from 0 without gaps; a node in none gets one to itself."""
+    ids = torch.cat([side.long() for side in key]) if isinstance(key, tuple) else key.long()
+    values, rank = ids.unique(return_inverse=True)
+    if NO_GROUP not in values:
+        return rank
+    alone = torch.arange(1, len(ids) + 1, device=ids.device) * (ids == NO_GROUP)
+    return refine(rank, alone)

@@ -1,7 +1,5 @@
 """BAG's gated relational convolution, on edge lists and on cliques."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 from torch.nn import Linear, Module, Parameter
@@ -9,9 +7,8 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import glorot
 from torch_geometric.utils import degree
 
-from graphqa.nn._checks import check_one_per_edge, check_range
-from graphqa.nn.clique_conv import add_messages
-from graphqa.nn.clique_relation import CliqueRelation
+from graphqa.nn._checks import check_edge_index, check_one_per_edge, check_range
+from graphqa.nn._relation import Relations, checked_relations
 
 
 class _GatedUpdate(Module):
@@ -73,10 +70,11 @@ class GatedRGCNConv(_GatedUpdate, MessagePassing):
     def forward(
         self, x: Tensor, edge_index: Tensor, edge_type: Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
+        num_nodes = x.size(0)
+        check_edge_index(edge_index, (num_nodes, num_nodes))
         check_one_per_edge("edge_type", edge_type, edge_index)
         check_range("edge_type", edge_type, self.num_relations)
-        num_nodes = x.size(0)
-        source, target = edge_index[0], edge_index[1]
+        source, target = edge_index[0].long(), edge_index[1].long()
         # Row j * num_relations + r is what node j sends along edges of type r.
         sent = (x @ self.weight.transpose(0, 1).flatten(1)).view(-1, self.channels)
         pool = target * self.num_relations + edge_type if self.mean_per_relation else target
@@ -84,7 +82,7 @@ class GatedRGCNConv(_GatedUpdate, MessagePassing):
         share = 1 / degree(pool, sent.size(0), sent.dtype)[pool]
         if edge_weight is not None:
             check_one_per_edge("edge_weight", edge_weight, edge_index)
-            share = share * edge_weight
+            share = share * edge_weight.to(share.dtype)
         received = self.propagate(  # type: ignore[operator]
             torch.stack([source * self.num_relations + edge_type, target]),
             x=(sent, None),
@@ -110,7 +108,8 @@ class GatedCliqueConv(_GatedUpdate):
     should share no edge: one that two share counts twice, as it would in an edge list.
 
     Shapes:
-        - **input:** `x` `[num_nodes, channels]`, and one `CliqueRelation` for each relation
+        - **input:** `x` `[num_nodes, channels]`, and for each edge type a `CliqueRelation`, an
+          `OverlapRelation` or an `edge_index` `[2, num_edges]`
         - **output:** `[num_nodes, channels]`
     """
 
@@ -118,6 +117,11 @@ class GatedCliqueConv(_GatedUpdate):
         super().__init__()
         self._create(channels, num_relations, mean_per_relation)
 
-    def forward(self, x: Tensor, relations: Sequence[CliqueRelation]) -> Tensor:
-        update = add_messages(x @ self.root, x, relations, self.weight, self.mean_per_relation)
+    def forward(self, x: Tensor, relations: Relations) -> Tensor:
+        relations = checked_relations(relations, self.num_relations, (x.size(0), x.size(0)))
+        neighbours = torch.stack([relation.degree for relation in relations]).sum(0)
+        update = x @ self.root
+        for relation, matrix in zip(relations, self.weight.unbind(), strict=True):
+            divisor = relation.degree if self.mean_per_relation else neighbours
+            update = update.add_(relation._sum(x, matrix, divisor))
         return self._blend(update, x)

@@ -1,0 +1,103 @@
+"""Products with sparse matrices, in which the gather, the scaling and the sum are one kernel."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from graphqa.nn._similarity import at_least_float32
+
+
+class _Rows(NamedTuple):
+    """A matrix's entries, sorted by row."""
+
+    row: Tensor  # [entries]
+    column: Tensor  # [entries]
+    starts: Tensor  # [rows]
+
+    @staticmethod
+    def of(row: Tensor, column: Tensor, num_rows: int) -> "_Rows":
+        row, order = row.sort(stable=True)
+        starts = torch.searchsorted(row, torch.arange(num_rows, device=row.device))
+        return _Rows(row, column.index_select(0, order), starts)
+
+
+class Sparse(NamedTuple):
+    """A matrix that counts its (row, column) entries, with its rows or its columns scaled."""
+
+    entries: _Rows
+    transposed: _Rows
+    row_scale: Tensor | None = None
+    column_scale: Tensor | None = None
+
+    @staticmethod
+    def of(row: Tensor, column: Tensor, num_rows: int, num_columns: int) -> "Sparse":
+        return Sparse(_Rows.of(row, column, num_rows), _Rows.of(column, row, num_columns))
+
+    def t(self) -> "Sparse":
+        return Sparse(self.transposed, self.entries, self.column_scale, self.row_scale)
+
+    def scaled(self, row_scale: Tensor) -> "Sparse":
+        return Sparse(self.entries, self.transposed, row_scale)
+
+    def plain_product(self, x: Tensor) -> Tensor:
+        rows, weights = x.index_select(0, self.entries.column), self._weights(x.dtype)
+        rows = rows if weights is None else rows * weights[:, None]
+        out = x.new_zeros(self.entries.starts.size(0), x.size(1))
+        return out.index_add_(0, self.entries.row, rows)
+
+    def fused_product(self, x: Tensor) -> Tensor:
+        """`plain_product`, without a row in memory for each entry, and without a gradient."""
+        _, column, starts = self.entries
+        weights = self._weights(x.dtype)
+        return embedding_bag(column, x.detach(), starts, mode="sum", per_sample_weights=weights)
+
+    def _weights(self, dtype: torch.dtype) -> Tensor | None:
+        if self.row_scale is not None:
+            return self.row_scale.to(dtype).index_select(0, self.entries.row)
+        if self.column_scale is not None:
+            return self.column_scale.to(dtype).index_select(0, self.entries.column)
+        return None
+
+
+def multiply(x: Tensor, matrices: Sequence[Sparse], diagonal: Tensor | None = None) -> Tensor:
+    """Applies the matrices to `x` in turn, and adds `diagonal[:, None] * x`."""
+    x = at_least_float32(x)  # sums that are subtracted lose everything in half precision
+    diagonal = None if diagonal is None else diagonal.to(x.dtype)[:, None]
+    if not torch.compiler.is_compiling():
+        return _FusedProduct.apply(x, tuple(matrices), diagonal)
+    out = x
+    for matrix in matrices:  # the compiler fuses these itself
+        out = matrix.plain_product(out)
+    return out if diagonal is None else out + diagonal * x
+
+
+class _FusedProduct(torch.autograd.Function):
+    """The map is linear, so its gradient is the transposed map, and nothing need be saved."""
+
+    @staticmethod
+    def forward(x: Tensor, matrices: tuple[Sparse, ...], diagonal: Tensor | None) -> Tensor:
+        out = x = x.contiguous()
+        for matrix in matrices:
+            out = matrix.fused_product(out)
+        return out if diagonal is None else out.addcmul_(diagonal, x)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        _, ctx.matrices, ctx.diagonal = inputs
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        transposed = tuple(matrix.t() for matrix in reversed(ctx.matrices))
+        return _FusedProduct.apply(grad, transposed, ctx.diagonal), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Tensor:
+        return _FusedProduct.apply(tangent, ctx.matrices, ctx.diagonal)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, x: Tensor, *constants: Any) -> tuple[Tensor, int]:
+        x = x.movedim(in_dims[0], 1)  # a batch of inputs is only more channels
+        return _FusedProduct.apply(x.flatten(1), *constants).unflatten(1, x.shape[1:]), 1

@@ -1,0 +1,464 @@
+"""Every kind of relation, under every option of the layers, against PyG on the spelled-out edges."""
+
+import copy
+import operator
+from functools import reduce
+from itertools import product
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.loader import DataLoader, RandomNodeLoader
+from torch_geometric.nn import HeteroConv, RGCNConv, TransformerConv, to_hetero
+
+from graphqa.nn import (
+    CliqueAttentionConv,
+    CliqueEdges,
+    CliqueRelation,
+    CliqueRGCNConv,
+    GatedCliqueConv,
+    GatedRGCNConv,
+    OverlapRelation,
+    _blocks,
+    _clauses,
+    clique_attention,
+)
+
+randoms = st.integers(0, 10**6).map(lambda seed: torch.Generator().manual_seed(seed))
+sizes = st.sampled_from([13, 7, 20, 2, 1, 0])
+
+
+def pick(random, *choices):
+    return choices[torch.randint(len(choices), (), generator=random)]
+
+
+def ids(random, *shape):
+    values = torch.tensor([0, -(2**62), -1, 2**62, 5])
+    return values[torch.randint(pick(random, 2, 3, 5), shape, generator=random)]
+
+
+def clique(random, size, kinds=((1, 0), (2, 0), (1, 1), (0, 1), (1, 2), (0, 4))):
+    """A relation and its matrix of sources by targets. A pair of sizes makes it bipartite."""
+    is_pair = isinstance(size, tuple)
+    matrix = torch.ones(size, dtype=torch.bool) if is_pair else ~torch.eye(size, dtype=torch.bool)
+    roles = []
+    for count, wanted in zip(pick(random, *kinds), (True, False), strict=True):
+        roles.append([])
+        for _ in range(count):
+            key = tuple(ids(random, side) for side in size) if is_pair else ids(random, size)
+            source, target = key if is_pair else (key, key)
+            matrix &= ((source[:, None] == target) & (target != -1)) == wanted
+            roles[-1].append(key)
+    return CliqueRelation(*roles), matrix.long()
+
+
+def union(random, size):
+    parts = [clique(random, size) for _ in range(pick(random, 2, 3, 6))]
+    return reduce(operator.or_, (p[0] for p in parts)), reduce(operator.or_, (p[1] for p in parts))
+
+
+def overlap(random, size):
+    node = torch.randint(max(size, 1), (2 * size,), generator=random)
+    group, batch = ids(random, 2 * size), torch.randint(pick(random, 1, 2), (size,))
+    matrix = torch.zeros(size, size, dtype=torch.long)
+    for own in set(group.tolist()) - {-1}:
+        inside = torch.isin(torch.arange(size), node[group == own])
+        matrix += inside[:, None] & inside & (batch[:, None] == batch)
+    return OverlapRelation(torch.stack([node, group]), size, batch), matrix.fill_diagonal_(0)
+
+
+def edge_list(random, size):
+    matrix = torch.randint(3, size if isinstance(size, tuple) else (size, size), generator=random)
+    edge_index = spelled(matrix)
+    return edge_index[:, torch.randperm(edge_index.size(1), generator=random)], matrix
+
+
+def spelled(matrix):
+    return matrix.nonzero().repeat_interleave(matrix[matrix > 0], dim=0).T
+
+
+def typed(matrices):
+    edges = [spelled(matrix) for matrix in matrices]
+    return torch.cat(edges, 1), torch.cat([torch.full_like(e[0], r) for r, e in enumerate(edges)])
+
+
+def features(random, size, channels):
+    """Half of the time whole numbers, so that maxima tie, at zero too."""
+    x = torch.randn(size, channels, generator=random, dtype=torch.float64)
+    return pick(random, x, x.round()).requires_grad_()
+
+
+def graph(random, size, shape, makers):
+    """Node features, and relations with their matrices."""
+    if shape == "bipartite":
+        size = (size, pick(random, 0, 1, 5, 9))
+        x = features(random, size[0], 4), features(random, size[1], 6)
+        return x, *zip(*(make(random, size) for make in makers if make is not overlap), strict=True)
+    relations, matrices = zip(*(make(random, size) for make in makers), strict=True)
+    x = features(random, size, 4)
+    if shape == "square":
+        return x, relations, matrices
+    matrices = [matrix[:, : size // 2] for matrix in matrices]
+    pairs = zip(relations, matrices, strict=True)
+    relations = [spelled(matrix) if torch.is_tensor(own) else own for own, matrix in pairs]
+    return (x, features(random, size // 2, 6)), relations, matrices
+
+
+def assert_same(ours, our_graph, theirs, their_graph, x):
+    with torch.no_grad():
+        for weight in theirs.double().parameters():
+            weight.normal_()
+    ours.double().load_state_dict(theirs.state_dict())
+    assert list(ours.state_dict()) == list(theirs.state_dict())
+    inputs = [own for own in tree_leaves(x) if own is not None and own.requires_grad]
+    results = []
+    for layer, edges in [(ours, our_graph), (theirs, their_graph)]:
+        out, sources = layer(x, *edges), [*inputs, *layer.parameters()]
+        grads = torch.autograd.grad(out.sin().sum(), sources, allow_unused=True)
+        results.append([out, *grads])
+    assert_close(*results)
+
+
+@pytest.mark.parametrize("make", [clique, union, overlap])
+@given(randoms, sizes, st.booleans())
+def test_a_relation_is_its_definition(make, random, size, is_bipartite):
+    relation, matrix = make(random, (size, 6) if is_bipartite and make is not overlap else size)
+    assert relation.edge_index().tolist() == spelled(matrix).tolist()
+    assert relation.degree.tolist() == matrix.sum(0).tolist()
+    x = features(random, size, 3)
+    assert_close(relation.neighbour_sum(x), matrix.T.double() @ x)
+
+
+@given(randoms, sizes)
+def test_signed_groups_alone_give_any_union(random, size):
+    with pytest.MonkeyPatch.context() as patch:  # in graphs this small, pairs would take over
+        patch.setattr(_clauses, "pairs_of", None)
+        patch.setattr(_clauses, "_PAIRS_FOR_A_MEMBERSHIP", 1e-9)
+        relation, matrix = union(random, size)
+        assert relation.neighbour_sum(torch.eye(size)).T.tolist() == matrix.tolist()
+
+
+SHAPES = ["square", "bipartite", "first nodes"]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("aggr", ["mean", "sum", "max"])
+@settings(max_examples=8)
+@given(randoms, sizes)
+def test_the_convolution_is_pygs_under_every_option(aggr, shape, random, size):
+    x, relations, matrices = graph(random, size, shape, [clique, union, overlap, edge_list])
+    channels, edges = 4 if shape == "square" else (4, 6), typed(matrices)
+    for (bases, blocks), root, bias in product([(None, None), (2, None), (None, 2)], *[(1, 0)] * 2):
+        options = (8, len(relations), bases, blocks, aggr, bool(root), False, bool(bias))
+        ours = CliqueRGCNConv(pick(random, channels, -1), *options)
+        assert_same(ours, [relations], RGCNConv(channels, *options), edges, x)
+
+
+@given(randoms, st.sampled_from(["mean", "add", "max"]), st.sampled_from([None, 2]))
+def test_nodes_without_features_are_embedded_as_in_pyg(random, aggr, bases):
+    _, relations, matrices = graph(random, 9, "square", [clique, overlap, edge_list])
+    ours, theirs = (layer(9, 4, 3, bases, aggr=aggr) for layer in (CliqueRGCNConv, RGCNConv))
+    x = pick(random, None, torch.randint(9, (9,), generator=random))
+    assert_same(ours, [relations], theirs, typed(matrices), x)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@settings(max_examples=8)
+@given(randoms, sizes)
+def test_the_attention_is_pygs_under_every_option(shape, random, size):
+    x, relations, matrices = graph(random, size, shape, [clique, union, overlap, edge_list])
+    channels = 4 if shape == "square" else (4, 6)
+    for concat, beta, bias, root in product([True, False], repeat=4):
+        options = (3, pick(random, 1, 2), concat, beta, 0.0, None, bias, root)
+        relation, matrix = pick(random, *zip(relations, matrices, strict=True))
+        ours = CliqueAttentionConv(pick(random, channels, -1), *options)
+        assert_same(ours, [relation], TransformerConv(channels, *options), [spelled(matrix)], x)
+
+
+@settings(max_examples=15)
+@given(randoms, st.sampled_from(SHAPES))
+def test_work_in_slices_gives_the_same(random, shape):
+    x, relations, matrices = graph(random, 12, shape, [clique, union, overlap])
+    channels, count = 4 if shape == "square" else (4, 6), len(relations)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(clique_attention, "_SCORES_AT_ONCE", 40)
+        patch.setattr(_blocks, "_VALUES_AT_ONCE", 40)
+        for relation, matrix in zip(relations, matrices, strict=True):
+            ours, theirs = CliqueAttentionConv(channels, 3, 2), TransformerConv(channels, 3, 2)
+            assert_same(ours, [relation], theirs, [spelled(matrix)], x)
+        ours, theirs = (c(channels, 3, count, aggr="max") for c in (CliqueRGCNConv, RGCNConv))
+        assert_same(ours, [relations], theirs, typed(matrices), x)
+
+
+def test_attention_dropout_keeps_the_mean_and_stops_in_evaluation():
+    torch.manual_seed(0)
+    x, relation = torch.randn(4, 4), CliqueRelation(torch.arange(8000) // 4)
+    conv = CliqueAttentionConv(4, 2, dropout=0.5)
+    dropped = conv(x.repeat(2000, 1), relation).view(2000, 4, 2)
+    whole = conv.eval()(x.repeat(2000, 1), relation).view(2000, 4, 2)
+    assert dropped.std(0).min() > 0.01 > whole.std(0).max()
+    assert_close(dropped.mean(0), whole[0], atol=0.05, rtol=0)
+
+
+@settings(max_examples=15)
+@given(randoms, sizes, st.booleans())
+def test_the_gated_layers_agree_on_every_kind_of_relation(random, size, per_relation):
+    x, relations, matrices = graph(random, size, "square", [clique, union, overlap, edge_list])
+    ours, theirs = (layer(4, 4, per_relation) for layer in (GatedCliqueConv, GatedRGCNConv))
+    assert_same(ours, [relations], theirs, typed(matrices), x)
+
+
+def test_an_edge_weight_scales_the_message_and_not_the_divisor():
+    conv, x = GatedRGCNConv(4, 2).double(), torch.randn(3, 4).double()
+    edges = torch.tensor([[1, 2], [0, 0]]), torch.tensor([0, 1])
+    weight = torch.tensor([3.0, 0.5]).double().requires_grad_()
+    scaled = x * torch.tensor([[1.0], [3.0], [0.5]])
+    assert_close(conv(x, *edges, weight)[0], conv(scaled, *edges)[0])
+    assert torch.autograd.gradcheck(lambda weight: conv(x, *edges, weight), weight)
+
+
+class Work(TorchDispatchMode):
+    """Counts the values that operations write: a cost that does not depend on the machine."""
+
+    largest = total = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        out = function(*args, **(kwargs or {}))
+        for tensor in filter(torch.is_tensor, tree_leaves(out)):
+            self.largest = max(self.largest, tensor.numel())
+            self.total += tensor.numel()
+        return out
+
+
+@pytest.mark.parametrize("keys", ["few values", "many values", "repeated", "nested"])
+def test_many_relations_do_not_cost_exponentially(keys):
+    size, random = 300, torch.Generator().manual_seed(0)
+    table = {
+        "few values": torch.randint(3, (40, size), generator=random),
+        "many values": torch.randint(100, (40, size), generator=random),
+        "repeated": torch.arange(size).repeat(40, 1) % 2,
+        "nested": torch.arange(size) >> (8 - torch.arange(40)[:, None] // 5),
+    }[keys]
+    shared = (table[:, :, None] == table[:, None]).any(0)
+    with Work() as work:
+        degree = reduce(operator.or_, map(CliqueRelation, table)).degree
+        assert degree.tolist() == (shared.sum(0) - 1).tolist()
+        assert CliqueRelation(different=table).degree.tolist() == (~shared).sum(0).tolist()
+    assert work.total < 40 * len(table) * size**2
+
+
+def test_a_union_of_huge_groups_is_not_spelled_out():
+    size, random = 5000, torch.Generator().manual_seed(0)
+    keys = [torch.arange(size) % 2, *torch.randint(2000, (20, size), generator=random)]
+    with Work() as work:
+        assert reduce(operator.or_, map(CliqueRelation, keys)).degree.min() >= size // 2 - 1
+    assert work.largest < 100 * size
+
+
+@pytest.mark.parametrize("layer", ["attention", "mean", "max"])
+@pytest.mark.parametrize("overlapping", [False, True])
+def test_one_huge_group_among_small_ones_takes_linear_memory(layer, overlapping, monkeypatch):
+    monkeypatch.setattr(clique_attention, "_SCORES_AT_ONCE", 2**17)
+    group = torch.cat([torch.zeros(1500).long(), 1 + torch.arange(1500) // 3])
+    membership = torch.stack([torch.arange(3000), group])
+    conv = (
+        CliqueAttentionConv(2, 2) if layer == "attention" else CliqueRGCNConv(2, 2, 1, aggr=layer)
+    )
+    saved = {}
+
+    def note(tensor):
+        saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with Work() as work:
+        relation = OverlapRelation(membership) if overlapping else CliqueRelation(group)
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            out = conv(torch.randn(3000, 2, requires_grad=True), relation)
+        out.sum().backward()
+    assert max(work.largest, sum(saved.values())) < 1500**2 / 4
+
+
+LAYERS = {
+    "mean": lambda: CliqueRGCNConv(4, 4, 1, num_bases=2),
+    "max": lambda: CliqueRGCNConv(4, 4, 1, num_blocks=2, aggr="max"),
+    "attention": lambda: CliqueAttentionConv(4, 2, heads=2, beta=True),
+}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize("make", [clique, union, overlap])
+def test_a_layer_trains_in_bfloat16_after_validation(layer, make):
+    torch.manual_seed(0)
+    conv, x = LAYERS[layer](), torch.randn(20, 4)
+    relation, _ = make(torch.Generator().manual_seed(1), 20)
+    with torch.inference_mode():
+        expected = conv(x, relation)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = conv(x.requires_grad_(), relation)
+    half = copy.deepcopy(conv).bfloat16()(x.bfloat16(), relation)
+    (mixed + half).sum().backward()
+    assert half.dtype == torch.bfloat16
+    assert x.grad.isfinite().all()
+    assert_close([mixed.float(), half.float()], [expected] * 2, atol=0.1, rtol=0.05)
+
+
+def test_sums_have_every_kind_of_derivative():
+    random = torch.Generator().manual_seed(0)
+    x, relations, _ = graph(random, 6, "square", [clique, union, overlap, edge_list])
+    conv = CliqueRGCNConv(4, 2, 4).double()
+
+    def layer(x):
+        return conv(x, relations).sin()
+
+    assert torch.autograd.gradgradcheck(layer, x, fast_mode=True)
+    expected = torch.autograd.functional.jacobian(layer, x)
+    assert_close([torch.func.jacrev(layer)(x), torch.func.jacfwd(layer)(x)], [expected] * 2)
+
+
+def test_one_compiled_graph_serves_batches_of_any_size():
+    conv = CliqueRGCNConv(4, 4, 3)
+    torch._dynamo.reset()
+    compiled = torch.compile(conv, fullgraph=True, dynamic=True, backend="eager")
+    for size, limit in [(401, 8), (467, 1), (531, 1)]:
+        a, b = torch.arange(size) % (size // 20), torch.arange(size) // 7
+        shared = OverlapRelation(torch.stack([torch.arange(size).repeat(2), torch.cat([a, b])]))
+        relations = [CliqueRelation(a) | CliqueRelation(b), shared, torch.stack([a, b])[:, 9:]]
+        x = torch.randn(size, 4)
+        with torch._dynamo.config.patch(recompile_limit=limit):
+            assert_close(compiled(x, relations), conv(x, relations))
+
+
+@pytest.mark.parametrize("make", [clique, union, overlap])
+def test_a_relation_moves_with_its_graph(make):
+    relation, matrix = make(torch.Generator().manual_seed(2), 12)
+    x = torch.randn(12, 4)
+    for layer in LAYERS.values():
+        layer()(x, relation)  # what the layers keep must move too
+    moved = Data(x=x, relation=relation).to("meta")
+    assert {
+        own.device.type for own in tree_leaves(vars(moved.relation)) if torch.is_tensor(own)
+    } == {"meta"}
+    assert LAYERS["mean"]().to("meta")(moved.x, moved.relation).is_meta
+    assert relation.to("cpu").edge_index().equal(spelled(matrix))
+
+
+def test_lazy_sizes_come_from_the_first_input():
+    conv = CliqueRGCNConv((-1, -1), 4, 1, num_blocks=2)
+    twin = copy.deepcopy(conv)
+    twin.load_state_dict(conv.state_dict())
+    x, relation = (torch.randn(3, 6), torch.randn(3, 5)), CliqueRelation(torch.zeros(3).long())
+    with torch.inference_mode():
+        twin(x, relation)
+    twin(x, relation).sum().backward()
+    RGCNConv((6, 5), 4, 1, num_blocks=2).load_state_dict(twin.state_dict())
+    assert 0 < twin.weight.abs().max() <= (6 / 5) ** 0.5
+
+
+def edges_of(store):
+    return sorted(zip(*store.edge_index.tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    "names", [[{"same": "shop_index"}], {"same": "shop_index"}, [{"same": ("shop_index",)}]]
+)
+def test_one_name_needs_no_list_and_minus_one_joins_nothing_even_in_a_batch(names):
+    data = Data(shop_index=torch.tensor([-1, 2, -1, 2]), num_nodes=4)
+    assert edges_of(CliqueEdges(names)(data)) == [(1, 3), (3, 1)]
+    batch = next(iter(DataLoader([data, data], batch_size=2)))
+    assert edges_of(CliqueEdges(names)(batch)) == [(1, 3), (3, 1), (5, 7), (7, 5)]
+
+
+def test_fields_of_replaced_edges_go_with_them():
+    data = Data(
+        shop=torch.tensor([0, 0, 0]), edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3
+    )
+    data.edge_attr, data.price, data.edge_label = torch.ones(2, 5), torch.ones(2), torch.ones(2)
+    transform = CliqueEdges([{"same": "shop"}])
+    with pytest.warns(UserWarning, match="'edge_attr', 'price'"):
+        out, batch = transform(data), transform(Batch.from_data_list([data, data]))
+    assert set(out.keys()) == {"shop", "num_nodes", "edge_index", "edge_type", "edge_label"}
+    assert "edge_attr" in data
+    assert "edge_index" not in batch[1]
+
+
+def town(seed):
+    random, data = torch.Generator().manual_seed(seed), HeteroData()
+    for kind, size, width in [("user", 7, 3), ("shop", 5, 2)]:
+        data[kind].x = torch.randn(size, width, generator=random)
+        data[kind].street = torch.randint(-1, 2, (size,), generator=random)
+    return data
+
+
+NEAR = [("user", "near", "user"), ("user", "near", "shop"), ("shop", "near", "user")]
+
+
+def test_a_batch_of_heterogeneous_graphs_gives_what_they_give_alone():
+    transform = CliqueEdges({edge_type: {"same": "street"} for edge_type in NEAR})
+    batch = next(iter(DataLoader([town(0), town(1)], batch_size=2)))
+    alone = Batch.from_data_list([transform(town(0)), transform(town(1))])
+    assert_close(transform(batch).edge_index_dict, alone.edge_index_dict)
+    assert transform(batch)[1]["user"].x.equal(town(1)["user"].x)
+    (among_users,) = CliqueEdges([{"same": "street"}]).relations(batch["user"])
+    assert among_users.edge_index().equal(alone[NEAR[0]].edge_index)
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = CliqueRGCNConv(-1, 4, 1), CliqueAttentionConv(-1, 2)
+
+        def forward(self, x, edges):
+            return self.second(self.first(x, edges).relu(), edges)
+
+    by_hand = HeteroConv({edge_type: CliqueRGCNConv(-1, 4, 1) for edge_type in NEAR})
+    for model in (by_hand, to_hetero(Model(), alone.metadata())):
+        expected = model(alone.x_dict, alone.edge_index_dict)
+        assert_close(model(batch.x_dict, transform.relations(batch)), expected)
+
+
+def test_a_sample_of_nodes_has_the_edges_between_them():
+    transform = CliqueEdges([{"same": "shop"}])
+    data = transform(Data(shop=torch.arange(20) % 3, num_nodes=20))
+    for part in RandomNodeLoader(data, num_parts=2):
+        assert edges_of(transform(part)) == edges_of(part)
+
+
+PAIR, X, ZEROS = torch.tensor([[0], [1]]), torch.zeros(3, 4), torch.zeros(3).long()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: GatedRGCNConv(4, 2)(X, PAIR, torch.tensor([2])), "edge_type from 0 to 1, got 2"),
+        (lambda: GatedRGCNConv(4, 2)(X, PAIR.flip(0), torch.tensor([-1])), "edge_type .* got -1"),
+        (lambda: GatedRGCNConv(4, 2)(X, PAIR - 1, ZEROS[:1]), r"edge_index\[0\] .* got -1"),
+        (lambda: GatedRGCNConv(4, 2)(X, PAIR.repeat(1, 2), ZEROS[:1]), "one for each edge"),
+        (lambda: GatedRGCNConv(4, 2)(X, PAIR, ZEROS[:1], X[:1]), "edge_weight of shape"),
+        (lambda: CliqueRGCNConv(4, 4, 1)(X, [PAIR + 2]), r"edge_index\[1\] from 0 to 2"),
+        (lambda: CliqueRGCNConv(4, 4, 1)(X, [ZEROS]), r"shape \[2, num_edges\]"),
+        (lambda: CliqueRGCNConv(3, 4, 1)(ZEROS - 1, [PAIR]), "node numbers"),
+        (lambda: CliqueRGCNConv(-1, 4, 1)(None, [PAIR]), "need in_channels"),
+        (lambda: CliqueRGCNConv(4, 4, 1, aggr="median"), "'median'"),
+        (lambda: CliqueRGCNConv(4, 4, 1, num_bases=2, num_blocks=2), "not both"),
+        (lambda: CliqueRGCNConv(4, 4, 1, num_blocks=3), "divides"),
+        (lambda: CliqueAttentionConv(4, 4, edge_dim=2), "no edge features"),
+        (lambda: CliqueAttentionConv(4, 4)(X[:2], CliqueRelation(ZEROS)), "over 2 nodes"),
+        (lambda: CliqueRelation(ZEROS) | CliqueRelation(ZEROS[:2]), "the same nodes"),
+        (lambda: CliqueRelation([(ZEROS, ZEROS), ZEROS]), "or else pairs"),
+        (lambda: CliqueRelation(["shop"]), "integers in a tensor, got str"),
+        (lambda: CliqueRelation(ZEROS).neighbour_sum(X[:2]), r"shape \[3, channels\]"),
+        (lambda: OverlapRelation(PAIR.T), r"\[2, num_memberships\]"),
+        (lambda: OverlapRelation(PAIR + 3, num_nodes=3), "from 0 to 2, got 3"),
+        (lambda: CliqueEdges(["shop"]), "'same' and 'different'"),
+        (lambda: CliqueEdges([{"same": "shp"}])(Data(shop=ZEROS)), r"'shp'.*\['shop'\]"),
+        (lambda: CliqueEdges([{"same": "street"}])(town(0)), "edge types by name"),
+        (lambda: CliqueEdges({("usr", "a", "shop"): {"same": "street"}})(town(0)), "'usr'"),
+    ],
+)
+def test_a_mistake_is_named(mistake, message):
+    with pytest.raises(ValueError, match=message):
+        mistake()
