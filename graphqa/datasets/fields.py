@@ -32,7 +32,7 @@ def unpacked(value: Any) -> Any:
 
 def unquoted(cell: str) -> str:
     """A spreadsheet quotes a cell that has a comma or a quotation mark."""
-    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell.strip())
+    quoted = re.fullmatch(r'"((?:[^"]++|"")*+)"', cell.strip())
     return quoted[1].replace('""', '"') if quoted else cell.strip()
 
 

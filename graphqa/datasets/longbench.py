@@ -8,7 +8,7 @@ from graphqa.datasets.format import Format
 from graphqa.example import Document, Example
 from graphqa.registry import register_format
 
-_PASSAGE = re.compile(r"^Passage \d+:[ \t]*\r?\n", re.MULTILINE)
+_PASSAGE = re.compile(r"^Passage\s\d+:[ \t]*\r?\n", re.MULTILINE)
 
 
 @register_format("longbench")

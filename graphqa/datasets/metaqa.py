@@ -14,7 +14,7 @@ from graphqa.registry import register_format
 from graphqa.storage.files import open_text
 
 _OPENING = 4_000
-_NAME = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])+)\]")  # a name may have brackets of its own
+_NAME = re.compile(r"\[((?:[^\[\]]++|\[[^\[\]]*\])++)\]")  # a name may have brackets of its own
 _JSON = re.compile(r"\s*(\{|\[\s*(\{|\]|$))")
 _HEADER = re.compile(r"\W*questions?\W*\t\W*answers?\W*", re.IGNORECASE)
 _HOPS = re.compile(r"(?<!\d)(\d)[-_]?hop", re.IGNORECASE)

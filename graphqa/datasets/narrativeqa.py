@@ -22,7 +22,7 @@ from graphqa.storage.files import csv_rows, open_text
 logger = logging.getLogger(__name__)
 
 _SUMMARIES = ("third_party/wikipedia/summaries.csv", "summaries.csv")
-_HEADER = re.compile(r"(^|[,;\t|])\W*document_id\W*([,;\t|]|$)", re.IGNORECASE)
+_HEADER = re.compile(r"(^|[,;\t|])\W*document[_ ]id\W*([,;\t|]|$)", re.IGNORECASE)
 
 
 @register_format("narrativeqa")
@@ -110,7 +110,7 @@ def _rows(path: Path, text_column: str, encoding: str | None) -> Iterator[Record
             chain([header], lines), delimiter=max(",;\t|", key=header.count), strict=True
         )
         try:
-            columns = [name.strip().lower() for name in next(reader)]
+            columns = ["_".join(name.lower().split()) for name in next(reader)]
             if "set" not in columns or not {text_column, f"{text_column}_tokenized"} & {*columns}:
                 raise GraphQAError(
                     f"{path} has no header row with document_id, set and {text_column}: it is "

@@ -138,7 +138,8 @@ def _table(path: Path, lines: list[str], ids: Set[str], is_table: bool) -> list[
     """The rows of a text that has a header or a column of ids, and otherwise none."""
     for separator in "\t,;|":
         for above, line in enumerate(lines[:_TOP_LINES]):
-            names = [_name(cell.strip().strip('"')) for cell in line.split(separator)]
+            cells = [cell.strip().strip('"') for cell in line.split(separator)]
+            names = [] if cells[0] in ids else list(map(_name, cells))  # "result" may be an answer
             known = [n for n in names if n in (*ID_FIELDS, "question") or is_answer_field(n)]
             if len(names) > 1 and len(known) > (not is_table):
                 return _under_header(path, _cells(path, lines, separator, above))
@@ -147,9 +148,12 @@ def _table(path: Path, lines: list[str], ids: Set[str], is_table: bool) -> list[
         split = [line.split(separator) for line in filled if separator in line]
         cells = [cells[column].strip().strip('"') for cells in split]
         # A number at a line's end is more likely the answer's own than an id.
-        if _are_ids([c for c in cells if column == 0 or not c.isdigit()], ids, len(filled)):
+        cells = [cell for cell in cells if column == 0 or not cell.isdigit()]
+        if _are_ids(cells, ids, len(filled)) or any(_is_surely_id(cell, ids) for cell in cells):
             return _id_and_answer(path, _cells(path, lines, separator), separator, column)
-    if len(filled) > 1 and all("\t" in line.strip() or _SOME_ID.match(line) for line in filled):
+    if filled and all(_is_surely_id(line.strip(), ids) for line in filled):
+        raise GraphQAError(f"{path} holds ids and no answers.")
+    if len(filled) > 1 and all("\t" in s.strip() or _SOME_ID.match(s[:200]) for s in filled):
         raise GraphQAError(
             f"{path} has several columns, and the first, such as {filled[0].strip()!r:.60}, does "
             f"not hold the examples' ids, such as '{min(ids)}'. Check the gold file, or name the "
@@ -162,6 +166,11 @@ def _are_ids(cells: list[str], ids: Set[str], rows: int) -> bool:
     """Whether most rows have an id. MuSiQue-Full has each twice, but answers repeat more often."""
     found = [cell for cell in cells if cell in ids]
     return 2 * len(found) > rows and 2 * len(set(found)) >= len(found)
+
+
+def _is_surely_id(cell: str, ids: Set[str]) -> bool:
+    """An id that is a word or a number may be an answer too."""
+    return cell in ids and not (cell.isdigit() or cell.isalpha())
 
 
 def _cells(path: Path, lines: list[str], separator: str, above: int = 0) -> list[Record]:

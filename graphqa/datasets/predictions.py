@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +20,7 @@ from graphqa.storage.files import StrPath
 
 logger = logging.getLogger(__name__)
 
+_MAX_FIELDS = 200
 _ID_LIKE = re.compile(r"(.*_)?(uu|gu|u)?id|(question|query|example|sample|item)id|key")
 _POSITIONS = ("index", "idx", "row", "number", "no", "n", "#", "", "unnamed:_0")
 _GOLD = re.compile(r"gold|truth|true|reference|expected|correct|target|question|query")
@@ -107,7 +108,8 @@ def _column(rows: Sequence[Row], name: str) -> list[str]:
 
 
 def _names(rows: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for name in row.fields))
+    """The commonest fields. Each costs a pass, and a file may have a new one in every row."""
+    return [*dict(Counter(name for row in rows for name in row.fields).most_common(_MAX_FIELDS))]
 
 
 def _id_field(rows: Sequence[Row], ids: set[str]) -> str | None:
@@ -144,10 +146,12 @@ def _matched(
     unknown = [key for key in rows_of if key not in examples_of]
     repeated = [key for key, own in examples_of.items() if len(rows_of.get(key, ())) > len(own)]
     if missing or unknown or repeated:
+        places = [f" One that is unknown is at {rows_of[key][0].place}." for key in unknown[:1]]
         raise GraphQAError(
             f"{path} has {len(rows):,} predictions for the {len(wanted):,} examples of {gold}. "
             f"By '{name}', {len(missing):,} ids are missing, {len(unknown):,} unknown and "
             f"{len(repeated):,} repeated. The first is '{(missing + unknown + repeated)[0]:.80}'."
+            + "".join(places)
         )
     turns = {key: iter(own) for key, own in rows_of.items()}
     return [next(turns[key.strip()]) for key in wanted]

@@ -88,6 +88,8 @@ def _parse_line(place: str, line: str, decoder: json.JSONDecoder) -> Record:
     except RecursionError:
         return Record(place, problem=_TOO_DEEP)
     except json.JSONDecodeError as error:
+        if not line.startswith("{"):
+            return Record(place, problem=f"it is no JSON object, but the text {line[:40]!r}")
         return Record(place, problem=f"it is cut short, or not one whole JSON object ({error.msg})")
     except ValueError as error:
         return Record(place, problem=str(error))

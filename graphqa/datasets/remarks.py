@@ -27,7 +27,7 @@ class Remarks:
         self._ids: set[tuple[str, bool]] = set()
         self._repeated: list[str] = []
         self._unread: Counter[str] = Counter()
-        self._unanswerable = 0
+        self._unanswerable = self._unsupported = 0
 
     def note(self, fields: Mapping[str, Any], parsed: Format, example: Example) -> None:
         key = example.id, example.answerable  # MuSiQue-Full asks each question in both ways
@@ -35,6 +35,10 @@ class Remarks:
             self._repeated.append(example.id)
         self._ids.add(key)
         self._unanswerable += not example.answerable
+        self._unsupported += any(
+            all(document.title != title for document in example.documents)
+            for title, _ in example.unplaced_facts
+        )
         if getattr(parsed, "answer_id", None):
             self._unused_aliases = None
         for name in _suspects(type(parsed), tuple(fields), not example.documents):
@@ -57,6 +61,8 @@ class Remarks:
             )
         if self._unanswerable:
             yield f"{self._unanswerable:,} questions are marked unanswerable, and get no score."
+        if self._unsupported:
+            yield f"{self._unsupported:,} examples lack a title that their supporting facts name."
         if self._unused_aliases:
             yield f"no example has an 'answer_id', so {self._unused_aliases} adds no answer."
 

@@ -54,12 +54,13 @@ def test_documents_and_answers_in_any_shape(read, record, caplog):
     assert not caplog.text
 
 
-def test_sentences_and_supporting_facts_have_their_places(read):
+def test_sentences_and_supporting_facts_have_their_places(read, caplog):
     facts = {"title": ["Lamp", "Odo", "Odo", "Oss"], "sent_id": [1, 0, 7, 0]}
     example = read({"question": "?", "context": json.dumps(CONTEXT), "supporting_facts": facts})
     assert example.documents[0].text[example.sentence_starts[0][1] :] == "It is brass."
     assert example.supporting_facts == ((0, 1), (1, 0))
     assert example.unplaced_facts == (("Odo", 7), ("Oss", 0))
+    assert "1 examples lack a title" in caplog.text
 
 
 def test_no_gold_is_left_without_gold(read):

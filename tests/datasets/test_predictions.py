@@ -99,6 +99,11 @@ def test_an_encoding_serves_whichever_file_needs_it(scored):
     assert scored(content, gold, encoding="cp1252")["exact_match"] == 100
 
 
+def test_an_answer_that_looks_like_a_header_is_an_answer(scored):
+    content = table("{id},{a}").replace("wrong", "result")
+    assert scored(content, name="guesses.csv")["exact_match"] == pytest.approx(200 / 3)
+
+
 def test_answers_that_look_like_ids_are_answers(scored):
     answers = ["1,000", "1 May", "1,500", "3"]
     gold = [{"question": "?", "paragraphs": [], "answer": answer} for answer in answers]
@@ -115,7 +120,10 @@ def test_answers_that_look_like_ids_are_answers(scored):
         (LAYOUTS["pred"].replace(', "pred": "1931"', ""), "line 3: it has no 'pred'"),
         (LAYOUTS["id"].replace("answer", "text"), r"none of its fields \(id, text\)"),
         (LAYOUTS["id"].replace('"', "'"), "line 1: it is cut short"),
-        ("My run\n" + LAYOUTS["id"], "line 1: it is cut short"),
+        ("My run\n" + LAYOUTS["id"], "line 1: it is no JSON object, but the text 'My run'"),
+        ("h0,x\n,y\n,z\n", "line 2: it has no 'id'"),
+        ("h0\nh1\nh2\n", "ids and no answers"),
+        (table("{id},{a}", "My run,\n"), "unknown is at line 1"),
         (LAYOUTS["response"].replace("gold", "answer"), "both 'answer' and 'response'"),
         ('{"h0": "a", "h1": "b", "h2": "c", "h0": "d"}', "'h0' is repeated"),
         (json.dumps({id: ["a", "b"] for id in GOLD}), "several answers"),

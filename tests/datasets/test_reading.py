@@ -212,6 +212,7 @@ def write_stories(folder, separator=",", above="", end="\n", encoding="utf-8", c
         {"encoding": "utf-8-sig"},
         {"above": "My export\n\n", "end": "\r\n\r\n"},
         {"case": str.upper},
+        {"case": lambda name: name.replace("_", " ").title()},
     ],
 )
 def test_narrativeqa_however_it_is_saved(tmp_path, style):
