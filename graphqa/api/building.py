@@ -29,6 +29,7 @@ def build_graphs(
     encoding: str | None = None,
     device: Device = None,
     knowledge: StrPath | None = None,
+    corpus: StrPath | None = None,
 ) -> dict[str, int]:
     """Builds a store at `out`. An interrupted build goes on when it is asked for again.
 
@@ -38,6 +39,7 @@ def build_graphs(
         conceptnet: An index, to store commonsense paths with each example.
         jobs: Threads that select those paths.
         knowledge: An index of triples, for the recipes `kgqa` and `commonsense`.
+        corpus: What the recipe `retriever` searches; by default the inputs' documents, pooled.
 
     Returns:
         Counts of what the store holds, and of what was cut or skipped.
@@ -48,7 +50,7 @@ def build_graphs(
     STORE.check_vacant(Path(out), overwrite=overwrite)
     if recipe is None:
         recipe = "bag" if examples.first().candidates else "noic"
-    places = {"conceptnet": conceptnet, "knowledge": knowledge}
+    places = {"conceptnet": conceptnet, "knowledge": knowledge, "corpus": corpus}
     index = {key: str(place) for key, place in places.items() if place is not None}
     chosen = Recipe.load(recipe).updated({**(settings or {}), **index})
     warn_of_unread_paths(chosen)

@@ -1,6 +1,9 @@
 """From files to graphs and passages: `build-graphs`, `index-documents` and `search`."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 import click
@@ -18,6 +21,7 @@ from graphqa.runtime.counts import describe
 @options.settings
 @options.conceptnet
 @options.knowledge
+@options.corpus
 @options.reading
 @options.device
 @click.option(
@@ -31,3 +35,79 @@ def build_graphs(inputs: tuple[Path, ...], out: Path, **arguments: Any) -> None:
     """
     counts = graphqa.build_graphs(inputs, out, **arguments)
     say(*describe(counts), f"Wrote {out}. Next: graphqa fit {quoted(out)} --out RUN")
+
+
+@click.command("index-documents")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@options.out("CORPUS")
+@click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Else a thread a core.")
+@options.settings
+@options.encoding
+@options.device
+@click.option("--overwrite", is_flag=True, help="Reuse nothing of the corpus that is there.")
+@options.as_json
+def index_documents(paths: tuple[Path, ...], out: Path, as_json: bool, **arguments: Any) -> None:
+    """Index files, folders and collections as a corpus.
+
+    Run it again to update the corpus, or to finish an interrupted build. The settings are encoder,
+    passage_prefix, question_prefix and max_characters.
+    """
+    counts = graphqa.index_documents(paths, out, **arguments)
+    if as_json:
+        say(json.dumps(counts))
+        return
+    say(
+        "{passages:,} passages and {entities:,} entities from {files:,} files. Read {files_read:,} "
+        "files, removed {files_removed:,}, skipped {files_skipped:,}, and embedded "
+        "{passages_embedded:,} passages.".format(**counts)
+    )
+    if counts["vectors_cut"]:
+        say(
+            f"The vectors of {counts['vectors_cut']:,} long passages cover only their beginnings; "
+            "BM25 and the graph cover all of them."
+        )
+    say(f"Wrote {out}. Next: graphqa search --corpus {quoted(out)} --question TEXT")
+
+
+@click.command()
+@click.option("--corpus", type=PATH, required=True, metavar="CORPUS", help="What to search.")
+@click.option("--question", metavar="TEXT", help="One question.")
+@click.option("--input", type=PATH, metavar="INPUT", help="A file of questions.")
+@click.option("--out", type=PATH, metavar="FILE.jsonl", help="Where to write INPUT's results.")
+@click.option("--top-k", type=click.IntRange(min=1), default=5, metavar="N", help="5 unless given.")
+@click.option(
+    "--retriever", default="graph", metavar="R", help="graph, bm25, dense, hybrid, or a RUN."
+)
+@options.reading
+@options.device
+@options.as_json
+def search(
+    corpus: Path,
+    question: str | None,
+    input: Path | None,
+    out: Path | None,
+    as_json: bool,
+    **arguments: Any,
+) -> None:
+    """Find the passages that a question needs, and how each was reached."""
+    if (question is None) == (input is None) or (input is None) != (out is None):
+        raise click.UsageError("Give either --question, or --input with --out.")
+    if input is not None:
+        count = len(graphqa.search(corpus, input, out, **arguments))
+        done = f"Wrote the passages of {count:,} questions to {out}."
+        say(json.dumps({"questions": count, "out": str(out)}) if as_json else done)
+        return
+    given = {key: arguments[key] for key in ("retriever", "device", "encoding")}
+    hits = graphqa.Corpus(corpus, **given).search(question or "", arguments["top_k"])
+    if as_json:
+        say(json.dumps({"passages": [asdict(hit) for hit in hits]}))
+        return
+    for rank, hit in enumerate(hits, 1):
+        place = f", page {hit.page}" if hit.page else f":{hit.line}" if hit.line else ""
+        say(f"{rank}. {hit.document.title}  " + click.style(hit.source + place, fg="cyan"))
+        if hit.reached_from is not None:
+            way = f"over {hit.via}" if hit.via else "in the same document"
+            say(click.style(f"   reached from {hit.reached_from + 1}, {way}", dim=True))
+        say(indent(hit.text, "   "), "")
+    if not hits:
+        say("No passage holds a word of the question.")

@@ -1,0 +1,107 @@
+"""Questions of two to four hops, made from a corpus with no language model, to train retrievers.
+
+The labelled training files have few long chains, and few that pass over a name which is no
+passage's title. These questions are not grammatical, but the retriever reads no grammar: each hop
+gives a few of the words that stand near the link, some of them swapped for unrelated ones.
+"""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from graphqa import Document, Example
+from graphqa.retrieval.index import CorpusIndex
+from graphqa.retrieval.mentions import IN_TITLE, LOWER_CASE, OPENING, TOPIC, WHOLE
+from graphqa.retrieval.terms import CAPITAL, FULL_STOP, LAST_MARK, TEXT, is_term, words_at
+
+_PARAPHRASED = 0.3
+_GLUE = ["of the", "in the", "that", "where", "with the", "for", "by the"]
+
+
+class Chains:
+    def __init__(self, index: CorpusIndex, questions: Sequence[str], seed: int) -> None:
+        self.index, self.random = index, random.Random(seed)
+        self.filler = [word for text in questions for word in re.findall(r"\b[a-z]{4,}\b", text)]
+        self.sizes = np.diff(index.member_starts)
+
+    def examples(self, count: int) -> Iterator[Example]:
+        while count:
+            chain: list[int] = []
+            hops = self.random.choice([2, 2, 2, 3, 3, 4])
+            phrase = self._phrase(self.random.randrange(len(self.index)), None, hops, chain)
+            if phrase and len(set(chain)) == hops:
+                count -= 1
+                passages = [self.index.passage(number)[1] for number in chain]
+                yield Example(
+                    id=f"generated-{count}",
+                    question=f"{self.random.choice(['What is the', 'Who', 'When did'])} {phrase}?",
+                    documents=tuple(Document(title=p.title, text=p.text) for p in passages),
+                    supporting=tuple(range(hops)),
+                )
+
+    def _phrase(self, number: int, answer: int | None, hops: int, chain: list[int]) -> str | None:
+        """Words that lead, over `hops` passages ending in this one, to the entity `answer`."""
+        index, draw = self.index, self.random
+        chain.append(number)
+        passage = index.passage(number)[1]
+        tokens = index.tokens[index.token_starts[number] : index.token_starts[number + 1]]
+        sentence = np.cumsum((tokens >= FULL_STOP) & (tokens <= LAST_MARK))
+        text_start = tokens.tolist().index(TEXT)
+        mentions = index.mentions[index.mention_starts[number] : index.mention_starts[number + 1]]
+        mentions = [own for own in mentions.tolist() if not own[1] & LOWER_CASE]
+        places = [own[2] for own in mentions if own[0] == answer and own[2] > text_start]
+        if answer is None:
+            places = list(range(text_start + 1, len(tokens)))
+        if not places:
+            return None
+        place = draw.choice(places)
+        topics = [own for own in mentions if own[1] & (TOPIC | OPENING) and own[0] != answer][:1]
+        beside = [
+            own
+            for own in mentions
+            if own[1] & WHOLE and own[0] != answer and sentence[own[2]] == sentence[place]
+        ]
+        of_title = [own for own in mentions if own[1] & IN_TITLE and own[0] != answer]
+
+        def subject() -> list[int] | None:
+            pool = draw.choices([topics, beside, of_title], [0.7 if hops == 1 else 0.45, 0.4, 0.1])
+            return draw.choice(pool[0]) if pool[0] else None
+
+        parts = []
+        for share in [hops - 1] if hops < 3 or draw.random() < 0.65 else [1, hops - 2]:
+            if (own := subject()) is None or self.sizes[own[0]] > (500 if share else 30):
+                return None
+            if not share:
+                parts.append(words_at(passage, own[2], own[3]))
+                continue
+            start, end = index.member_starts[own[0] : own[0] + 2]
+            roles = index.member_roles[start:end]
+            sources = index.members[start:end][(roles & WHOLE > 0) & (roles & TOPIC == 0)]
+            # A bridge is seldom a word such as `June`, which is nobody's topic.
+            is_a_thing = roles[0] & (TOPIC | IN_TITLE) or own[3] - own[2] > 1
+            if not len(sources) or not is_a_thing:
+                return None
+            parts.append(self._phrase(int(draw.choice(sources)), own[0], share, chain))
+        if None in parts:
+            return None
+
+        capitals_too = answer is None or draw.random() < 0.25
+        taken = {at for own in mentions if own[0] == answer for at in range(own[2], own[3])}
+        near = [
+            at
+            for at in np.flatnonzero(is_term(tokens) & (sentence == sentence[place])).tolist()
+            if at not in taken and (not tokens[at] & CAPITAL or (capitals_too and at % 3 == 0))
+        ]
+        near.sort(key=lambda at: abs(at - place) * draw.uniform(0.4, 1.6))
+        count = draw.randint(2, 5) if answer is None else draw.randint(1, 3)
+        words = [
+            draw.choice(self.filler)
+            if draw.random() < _PARAPHRASED
+            else words_at(passage, at, at + 1)
+            for at in sorted(near[:count])
+        ]
+        if draw.random() < 0.5:
+            words.insert(0, draw.choice(self.filler))
+        return " ".join([*words, *(f"{draw.choice(_GLUE)} {part}" for part in parts)])

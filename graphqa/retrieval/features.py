@@ -1,0 +1,350 @@
+"""A question's passage graph as numbers. None belongs to a word, so they carry over to any field.
+
+Trained retrievers depend on these columns: any change needs a new format version of runs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphqa.retrieval.expansion import share_of
+from graphqa.retrieval.mentions import (
+    END,
+    ENTITY,
+    IN_TITLE,
+    LINKED,
+    LOWER_CASE,
+    OPENING,
+    ROLE,
+    START,
+    TOPIC,
+    WHOLE,
+)
+from graphqa.retrieval.query import MAX_TERMS, Query
+from graphqa.retrieval.terms import CAPITAL, FLAG_BITS, FULL_STOP, LAST_MARK, STOP, TEXT, TITLE
+from graphqa.runtime.compiling import compiled, inlined
+
+# The edge types: the source names the target's topic, or the reverse; both name a third entity;
+# or they only belong to one document.
+NAMES, NAMED_BY, SHARES, NEIGHBOURS = range(4)
+
+_EDGES_FROM_A_PASSAGE = 12
+_LINKS_OF_A_PAIR = 2
+_NEAR = 8.0  # words
+
+
+class PassageGraph(NamedTuple):
+    """
+    Attributes:
+        x: What each passage has of the question.
+        term_x: `[MAX_TERMS, channels]`, of the question's terms; zeros past the last.
+        matches: `[passages, MAX_TERMS * 4]`: how often a passage holds a term, whether its topic
+            does, whether its best sentence does, and how near their vectors are.
+        edge_mention: For each edge, the source's row of the corpus's mentions, or -1.
+    """
+
+    x: np.ndarray
+    term_x: np.ndarray
+    matches: np.ndarray
+    edge_index: np.ndarray
+    edge_type: np.ndarray
+    edge_attr: np.ndarray
+    edge_mention: np.ndarray
+
+
+def passage_graph(query: Query, passages: np.ndarray) -> PassageGraph:
+    index, total, shares = query.index, len(query.terms), query.shares
+    asked, term_names = _question_names(query, shares)
+    lexical, matches, links, near = _scan(
+        passages,
+        index.tokens,
+        index.token_starts,
+        index.mentions,
+        index.mention_starts,
+        index.member_starts,
+        query.terms,
+        shares,
+        query.mentions[:, ENTITY].copy(),
+        asked,
+    )
+    vectors = index.vectors.rows(passages)
+    likeness = vectors @ query.term_vectors().T
+    matches[:, :total, 3] = 5 * (likeness - likeness.mean(0))
+
+    bm25, cosines, hybrid = query.bm25[passages], query.cosines(passages), query.hybrid(passages)
+    of_question = [total / 12, np.log(len(passages)) / 4, shares[term_names[:, 0] > 0].sum()]
+    columns = [
+        bm25 / query.best_bm25,
+        bm25 / max(query.weights.sum(), 1e-9),
+        2 * cosines,
+        4 * (cosines - cosines.max()),
+        hybrid - hybrid.max(),
+        *(1 / np.sqrt(1 + (own[:, None] < own).sum(1)) for own in (bm25, cosines, hybrid)),
+        *(np.full(len(passages), value) for value in of_question),
+    ]
+
+    term_x = np.zeros((MAX_TERMS, 10), np.float32)
+    term_x[:total] = np.column_stack(
+        [
+            shares,
+            query.weights / np.log(2 + len(index)),
+            query.tokens[query.places] & CAPITAL > 0,
+            term_names,
+            query.places / len(query.tokens),
+            np.diff(query.places, prepend=-1) == 1,
+            matches[:, :total, 0].mean(0),
+            matches[:, :total, 1].max(0),
+            np.ones(total),
+        ]
+    )
+    edges = _edges(
+        links,
+        np.argsort(links[:, _ENTITY], kind="stable"),
+        near,
+        near @ shares,
+        shares,
+        query.held_terms[passages],
+        (hybrid - hybrid.max()).astype(np.float32),
+        vectors @ vectors.T,
+        passages,
+        index.documents[passages],
+        index.member_starts,
+        len(index),
+    )
+    x = np.column_stack([*columns, lexical]).astype(np.float32)
+    return PassageGraph(x, term_x, matches.reshape(len(passages), -1), *edges)
+
+
+def _question_names(query: Query, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each name in the question: its share of the terms, and whether it is no part of a longer
+    one and has capitals. Of each term: whether it is in such a name, and whether in any."""
+    mentions = query.mentions
+    inside = (query.places >= mentions[:, START, None]) & (query.places < mentions[:, END, None])
+    whole, capitals = mentions[:, ROLE] & WHOLE > 0, mentions[:, ROLE] & LOWER_CASE == 0
+    asked = np.column_stack([inside @ shares, whole, capitals]).astype(np.float32)
+    return asked, np.column_stack([inside[whole & capitals].any(0), inside[whole].any(0)])
+
+
+# The columns of the table of links: one row for each entity of each passage.
+_ENTITY, _NODE, _ROLE, _COUNT, _FIRST, _WORDS, _ASKED, _MENTION = range(8)
+
+
+@compiled
+def _scan(
+    passages: np.ndarray,
+    tokens: np.ndarray,
+    token_starts: np.ndarray,
+    mentions: np.ndarray,
+    mention_starts: np.ndarray,
+    member_starts: np.ndarray,
+    terms: np.ndarray,
+    shares: np.ndarray,
+    asked_entities: np.ndarray,
+    asked: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each passage's own features and `matches`; the links, and each term's nearness to each."""
+    x = np.zeros((len(passages), 17), np.float32)
+    matches = np.zeros((len(passages), MAX_TERMS, 4), np.float32)
+    room = 0
+    for passage in passages:
+        room += mention_starts[passage + 1] - mention_starts[passage]
+    links, near = np.zeros((room, 8), np.int64), np.zeros((room, len(terms)), np.float32)
+    count = 0
+    for node, passage in enumerate(passages):
+        own = tokens[token_starts[passage] : token_starts[passage + 1]]
+        hits = _find_terms(own, terms, shares, x[node], matches[node])
+        first_row = count
+        for number in range(mention_starts[passage], mention_starts[passage + 1]):
+            entity, role, start, end = mentions[number]
+            row = first_row
+            while row < count and links[row, _ENTITY] != entity:
+                row += 1
+            if row == count:
+                links[row, _ENTITY], links[row, _NODE], links[row, _FIRST] = entity, node, start
+                links[row, _WORDS], links[row, _MENTION] = end - start, number
+                count += 1
+            links[row, _ROLE] |= role
+            links[row, _COUNT] += 1
+            for place, term, sentence_start, sentence_end in hits:
+                if start <= place < end:
+                    if role & (TOPIC | OPENING):
+                        matches[node, term, 1] = 1
+                elif role & TOPIC:  # all of a passage is about its topic
+                    near[row, term] = max(near[row, term], 0.4)
+                elif abs(place - start) < 5 * _NEAR:
+                    nearness = _NEAR / (_NEAR + min(abs(place - start), abs(place - end + 1)) - 1)
+                    apart = 1 if sentence_start <= start < sentence_end else 0.3
+                    near[row, term] = max(near[row, term], nearness * apart)
+        for row in range(first_row, count):
+            for at in range(len(asked_entities)):
+                if asked_entities[at] != links[row, _ENTITY] or links[row, _ASKED]:
+                    continue
+                entity, role = links[row, _ENTITY], links[row, _ROLE]
+                share, whole, capitals = asked[at]
+                links[row, _ASKED] = 1 + (whole * capitals > 0)
+                size = member_starts[entity + 1] - member_starts[entity]
+                rare = _rarity(size, len(token_starts) - 1)
+                column = 7 if role & TOPIC else 10 if role & (OPENING | IN_TITLE) else 13
+                x[node, column] = max(x[node, column], 2 * share)
+                x[node, column + 1] = max(x[node, column + 1], rare * whole)
+                x[node, column + 2] = max(x[node, column + 2], rare * whole * capitals)
+                x[node, 16] += share * whole * capitals
+    return x, matches, links[:count], near[:count]
+
+
+@compiled
+def _find_terms(
+    tokens: np.ndarray, terms: np.ndarray, shares: np.ndarray, x: np.ndarray, matches: np.ndarray
+) -> np.ndarray:
+    """Fills in `x[:7]` and `matches`. Returns each term's place, with its sentence's bounds."""
+    hits, count, open_hit = np.empty((len(tokens), 4), np.int64), 0, 0
+    field, sentence_start, last = TEXT, 0, -2
+    held, in_title, in_phrase, in_sentence, in_best, title_words, title_hits = 0, 0, 0, 0, 0, 0, 0
+    for place in range(len(tokens) + 1):
+        token = tokens[place] if place < len(tokens) else FULL_STOP
+        if FULL_STOP <= token <= LAST_MARK:
+            if share_of(in_sentence, shares) > share_of(in_best, shares) and field == TEXT:
+                in_best = in_sentence
+            hits[open_hit:count, 3] = place
+            field = token if token >= TITLE else field
+            sentence_start, open_hit, in_sentence, last = place, count, 0, -2
+        elif token > LAST_MARK and not token & STOP:
+            term = -2
+            for at in range(len(terms)):
+                term = at if terms[at] == token >> FLAG_BITS else term
+            title_words += field < TEXT - 1
+            if term >= 0:
+                hits[count, 0], hits[count, 1], hits[count, 2] = place, term, sentence_start
+                count, held, in_sentence = count + 1, held | 1 << term, in_sentence | 1 << term
+                matches[term, 0] += 1
+                in_phrase |= 3 << last if term == last + 1 else 0
+                if field < TEXT - 1:
+                    in_title, title_hits = in_title | 1 << term, title_hits + 1
+            last = term
+    for term in range(len(terms)):
+        matches[term, 0] /= matches[term, 0] + 0.2 + len(tokens) / 500
+        matches[term, 2] = (in_best | in_title) >> term & 1
+    for column, bits in enumerate((held, in_title, in_phrase, in_best | in_title)):
+        x[column] = share_of(bits, shares)
+    x[4], x[5] = title_hits / max(title_words, 1), title_words > 0
+    x[6] = np.log(min(len(tokens), 1000) / 80) / 2
+    return hits[:count]
+
+
+@compiled
+def _edges(
+    links: np.ndarray,
+    order: np.ndarray,
+    near: np.ndarray,
+    nearness: np.ndarray,
+    shares: np.ndarray,
+    held: np.ndarray,
+    likeness: np.ndarray,
+    cosines: np.ndarray,
+    passages: np.ndarray,
+    documents: np.ndarray,
+    member_starts: np.ndarray,
+    total: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """An edge for each of a passage's most promising links, two at most to any other passage."""
+    size = len(passages)
+    promise = np.zeros((size, size, _LINKS_OF_A_PAIR), np.float32)
+    ends = np.full((size, size, _LINKS_OF_A_PAIR, 2), -1, np.int64)
+    shared = np.zeros((size, size), np.float32)
+    first = 0
+    while first < len(order):
+        entity, last = links[order[first], _ENTITY], first
+        while last < len(order) and links[order[last], _ENTITY] == entity:
+            last += 1
+        rare = _rarity(member_starts[entity + 1] - member_starts[entity], total)
+        weight = (0.1 + rare) * (1.0, 0.7, 0.3)[links[order[first], _ASKED]]
+        for here in order[first:last]:
+            for there in order[first:last]:
+                source, target = links[here, _NODE], links[there, _NODE]
+                if source != target:
+                    shared[source, target] += rare * rare
+                    value = min(_strength(links[here, _ROLE]), 1) + _strength(links[there, _ROLE])
+                    value = weight * (value + nearness[here] + nearness[there])
+                    slot = np.int64(promise[source, target, 1] < promise[source, target, 0])
+                    if value > promise[source, target, slot]:
+                        promise[source, target, slot] = value
+                        ends[source, target, slot, 0], ends[source, target, slot, 1] = here, there
+        first = last
+
+    room, count = size * _EDGES_FROM_A_PASSAGE, 0
+    edge_index, edge_type = np.empty((2, room), np.int64), np.empty(room, np.int64)
+    edge_attr, edge_mention = np.zeros((room, 32), np.float32), np.full(room, -1, np.int64)
+    adds = np.empty(size)
+    for source in range(size):
+        for target in range(size):
+            adds[target] = share_of(held[target] & ~held[source], shares)
+            own = promise[source, target]
+            if target != source and documents[target] == documents[source]:
+                distance = abs(passages[target] - passages[source])
+                own[np.int64(own[1] > own[0])] += 0.3 + 0.7 / distance
+            weaker = np.int64(own[1] < own[0])
+            for slot in range(_LINKS_OF_A_PAIR):
+                if own[slot] > 0:
+                    bonus = 2 * adds[target] + 0.3 * likeness[target] - 0.3 * (slot == weaker)
+                    own[slot] += 10 + bonus
+        values = promise[source].reshape(-1)
+        for _ in range(_EDGES_FROM_A_PASSAGE):
+            at = 0
+            for other in range(len(values)):
+                at = other if values[other] > values[at] else at
+            if values[at] <= 0:
+                break
+            values[at] = -1
+            target, slot = divmod(at, _LINKS_OF_A_PAIR)
+            attr, (here, there) = edge_attr[count], ends[source, target, slot]
+            together = documents[target] == documents[source]
+            attr[0], attr[1] = 2 * adds[target], 2 * share_of(held[source] & ~held[target], shares)
+            attr[2], attr[3] = 2 * cosines[source, target], np.log1p(shared[source, target])
+            attr[4] = together / abs(passages[target] - passages[source])
+            attr[5] = together
+            edge_index[0, count], edge_index[1, count] = source, target
+            edge_type[count] = NEIGHBOURS
+            if here >= 0:
+                entity, about = links[here, _ENTITY], TOPIC | OPENING
+                members = member_starts[entity + 1] - member_starts[entity]
+                attr[6], attr[7] = _rarity(members, total), 1 / np.sqrt(max(members - 1, 1))
+                attr[8], attr[9] = links[here, _ASKED] > 0, links[here, _ASKED] > 1
+                attr[10] = min(links[here, _WORDS], 4) / 4
+                attr[11] = promise[source, target, 1 - slot] < 0  # the pair has a better edge
+                _describe_end(attr[12:22], links[here], near[here], shares, held[target])
+                _describe_end(attr[22:], links[there], near[there], shares, held[source])
+                named = NAMED_BY if links[here, _ROLE] & about else SHARES
+                edge_type[count] = NAMES if links[there, _ROLE] & about else named
+                edge_mention[count] = links[here, _MENTION]
+            count += 1
+    return edge_index[:, :count], edge_type[:count], edge_attr[:count], edge_mention[:count]
+
+
+@inlined
+def _describe_end(
+    attr: np.ndarray, link: np.ndarray, near: np.ndarray, shares: np.ndarray, other_holds: int
+) -> None:
+    """How a passage names a link's entity, and which of the question's terms stand near it."""
+    role = link[_ROLE]
+    attr[0], attr[1], attr[2] = role & TOPIC > 0, role & IN_TITLE > 0, role & OPENING > 0
+    attr[3] = role & (WHOLE | TOPIC | LINKED) > 0
+    attr[4] = role & ~WHOLE == LOWER_CASE
+    attr[5], attr[6] = 1 - 1 / link[_COUNT], 20 / (20 + link[_FIRST])
+    for term in range(len(shares)):
+        attr[7] += 3 * near[term] * shares[term]
+        if not other_holds >> term & 1:
+            attr[8] += 3 * near[term] * shares[term]
+        attr[9] = max(attr[9], near[term])
+
+
+@inlined
+def _strength(role: int) -> float:
+    about = 1.5 if role & TOPIC else 0.8 if role & (OPENING | IN_TITLE) else 0.0
+    whole = 0.6 if role & (WHOLE | LINKED) else 0.25
+    return about + (0.1 if role & ~WHOLE == LOWER_CASE else whole)
+
+
+@inlined
+def _rarity(passages: int, total: int) -> float:
+    """1 for an entity that one passage names, and near 0 for one that all do."""
+    return np.log((total + 1) / passages) / np.log(total + 1)
