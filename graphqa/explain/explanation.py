@@ -43,6 +43,7 @@ class Explanation:
         chain: Documents from the question to the answer: those that the reader selected, or else
             the shortest way over shared entities to where the model's weight lies.
         links: For each two neighbours in the chain, the rarest entity they share; -1 for none.
+        starts: The entities of a knowledge graph from which the search began.
     """
 
     recipe: str
@@ -53,6 +54,7 @@ class Explanation:
     links: list[int]
     paths: list[CommonsensePath]
     trace: Trace
+    starts: list[str]
 
 
 @torch.no_grad()
@@ -75,7 +77,9 @@ def explain(run: Run, example: Example) -> Explanation:
         next((e for e in by_rarity if {*two} <= documents_of[e]), -1) for two in pairwise(chain)
     ]
     paths = _paths(batch, run._graphs.layout.concept_relations, found)
-    return Explanation(run.settings["name"], example, prediction, nodes, chain, links, paths, found)
+    starts = batch.names[0] if prediction.answers and "names" in batch else []
+    name = run.settings["name"]
+    return Explanation(name, example, prediction, nodes, chain, links, paths, found, starts)
 
 
 def _nodes(batch: Batch, example: Example, answer: str) -> list[Node]:

@@ -14,6 +14,7 @@ from graphqa.text.tokens import tokenize
 
 _MOST_COLUMNS, _MOST_ROWS = 40, 60
 _STEP, _LEFT, _TOP, _RIGHT = 19, 280, 135, 100
+_MOST_TRIPLES, _HOP_WIDTH, _NAME_WIDTH, _ROW_HEIGHT = 40, 300, 150, 34
 
 TEMPLATES = Environment(
     loader=PackageLoader("graphqa.explain"),
@@ -38,6 +39,7 @@ def render(explanation: Explanation) -> str:
         question_weights=list(zip(tokenize(example.question).words, trace.question, strict=False)),
         names={node.entity: node.name for node in explanation.nodes},
         grid=_grid(explanation),
+        walks=_walks(explanation),
         documents={
             doc: list(_runs(example.documents[doc].content, nodes[doc], highlights[doc]))
             for doc in [*explanation.chain, *range(len(example.documents))]
@@ -114,3 +116,26 @@ def _grid(explanation: Explanation) -> dict[str, Any]:
         "right": right,
         "size": (right + _RIGHT, _TOP + _STEP * (len(rows) + 1)),
     }
+
+
+def _walks(explanation: Explanation) -> dict[str, Any]:
+    """The triples behind the answers, with a column for each distance from the question."""
+    triples = (explanation.prediction.triples or ())[:_MOST_TRIPLES]
+    hops: dict[str, int] = {}
+    for head, _, tail in triples:  # they come in the order in which they were walked
+        if head not in hops and tail not in hops:
+            hops[tail if tail in explanation.starts else head] = 0
+        hop = min(hops.get(head, _MOST_TRIPLES), hops.get(tail, _MOST_TRIPLES)) + 1
+        hops |= {name: hop for name in (head, tail) if name not in hops}
+    rows: Counter[int] = Counter()
+    places = {}
+    for name, hop in hops.items():
+        rows[hop] += 1
+        places[name] = (hop * _HOP_WIDTH + _NAME_WIDTH // 2, rows[hop] * _ROW_HEIGHT)
+    edges = []
+    for head, relation, tail in triples:
+        (x1, y1), (x2, y2) = sorted([places[head], places[tail]])
+        label = f"{relation} →" if places[head] <= places[tail] else f"← {relation}"
+        edges.append((x1 + _NAME_WIDTH // 2, y1, x2 - _NAME_WIDTH // 2, y2, label))
+    size = (len(rows) * _HOP_WIDTH, (max(rows.values(), default=0) + 1) * _ROW_HEIGHT)
+    return {"places": places, "edges": edges, "size": size}

@@ -85,7 +85,7 @@ def test_mentions_have_places_and_serve_as_seeds(films):
     mentions = films.link("On Fool's Day", nested=True)
     assert [(m.name, m.start, m.end) for m in mentions] == [("Fool", 3, 7), ("Fool's Day", 3, 13)]
     assert films.k_hop(mentions, 1).names == ["Fool", "Fool's Day", "C.H.O.M.P.S."]
-    with pytest.raises(GraphQAError, match="no entity 'Alein'. Did you mean 'Alien'"):
+    with pytest.raises(GraphQAError, match=r"no entity 'Alein'\. Did you mean 'Alien'"):
         films.k_hop("Alein", 1)
     with pytest.raises(GraphQAError, match="no entity number -1"):
         films.k_hop([-1], 1)

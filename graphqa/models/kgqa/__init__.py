@@ -1,0 +1,1 @@
+"""Answers with the entities of a knowledge graph."""
