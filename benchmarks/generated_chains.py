@@ -2,12 +2,15 @@
 
 The labelled training files have few long chains, and few that pass over a name which is no
 passage's title. These questions are not grammatical, but the retriever reads no grammar: each hop
-gives a few of the words that stand near the link, some of them swapped for unrelated ones.
+gives a few of the words that stand near the link, some of them swapped for words of like meaning
+that real questions use, and a word like the entity that is passed over.
 """
 
 import random
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -16,7 +19,7 @@ from graphqa.retrieval.index import CorpusIndex
 from graphqa.retrieval.mentions import IN_TITLE, LOWER_CASE, OPENING, TOPIC, WHOLE
 from graphqa.retrieval.terms import CAPITAL, FULL_STOP, LAST_MARK, TEXT, is_term, words_at
 
-_PARAPHRASED = 0.3
+_PARAPHRASED, _UNRELATED = 0.4, 0.15
 _GLUE = ["of the", "in the", "that", "where", "with the", "for", "by the"]
 
 
@@ -24,15 +27,19 @@ class Chains:
     def __init__(self, index: CorpusIndex, questions: Sequence[str], seed: int) -> None:
         self.index, self.random = index, random.Random(seed)
         self.filler = [word for text in questions for word in re.findall(r"\b[a-z]{4,}\b", text)]
+        self.embed = cache(lambda word: index.embedder().embed(word).vector)
+        self.vocabulary = [word for word, count in Counter(self.filler).most_common(1200)]
+        self.vectors = np.stack([self.embed(word) for word in self.vocabulary])
         self.sizes = np.diff(index.member_starts)
 
     def examples(self, count: int) -> Iterator[Example]:
         while count:
             chain: list[int] = []
-            hops = self.random.choice([2, 2, 2, 3, 3, 4])
+            hops = (2, 2, 3, 3, 4)[count % 5]
             phrase = self._phrase(self.random.randrange(len(self.index)), None, hops, chain)
             if phrase and len(set(chain)) == hops:
                 count -= 1
+                phrase = re.sub(r"<(.+?)>", lambda marked: self._like(marked[1]), phrase)
                 passages = [self.index.passage(number)[1] for number in chain]
                 yield Example(
                     id=f"generated-{count}",
@@ -41,8 +48,16 @@ class Chains:
                     supporting=tuple(range(hops)),
                 )
 
+    def _like(self, words: str) -> str:
+        nearest = np.argsort(-self.vectors @ self.embed(words.lower()))[:6]
+        others = [self.vocabulary[at] for at in nearest if self.vocabulary[at][:4] != words[:4]]
+        return self.random.choice(others[:3] or self.filler)
+
     def _phrase(self, number: int, answer: int | None, hops: int, chain: list[int]) -> str | None:
-        """Words that lead, over `hops` passages ending in this one, to the entity `answer`."""
+        """Words that lead, over `hops` passages ending in this one, to the entity `answer`.
+
+        Those in <brackets> are still to be paraphrased, which is too slow for every attempt.
+        """
         index, draw = self.index, self.random
         chain.append(number)
         passage = index.passage(number)[1]
@@ -66,7 +81,7 @@ class Chains:
         of_title = [own for own in mentions if own[1] & IN_TITLE and own[0] != answer]
 
         def subject() -> list[int] | None:
-            pool = draw.choices([topics, beside, of_title], [0.7 if hops == 1 else 0.45, 0.4, 0.1])
+            pool = draw.choices([topics, beside, of_title], [1.2 if hops == 1 else 0.4, 0.4, 0.25])
             return draw.choice(pool[0]) if pool[0] else None
 
         parts = []
@@ -81,6 +96,7 @@ class Chains:
             sources = index.members[start:end][(roles & WHOLE > 0) & (roles & TOPIC == 0)]
             # A bridge is seldom a word such as `June`, which is nobody's topic.
             is_a_thing = roles[0] & (TOPIC | IN_TITLE) or own[3] - own[2] > 1
+            is_a_thing = is_a_thing and (end - start > 4 or draw.random() < 0.5)
             if not len(sources) or not is_a_thing:
                 return None
             parts.append(self._phrase(int(draw.choice(sources)), own[0], share, chain))
@@ -96,12 +112,10 @@ class Chains:
         ]
         near.sort(key=lambda at: abs(at - place) * draw.uniform(0.4, 1.6))
         count = draw.randint(2, 5) if answer is None else draw.randint(1, 3)
-        words = [
-            draw.choice(self.filler)
-            if draw.random() < _PARAPHRASED
-            else words_at(passage, at, at + 1)
-            for at in sorted(near[:count])
-        ]
-        if draw.random() < 0.5:
-            words.insert(0, draw.choice(self.filler))
+        words = [words_at(passage, at, at + 1) for at in sorted(near[:count])]
+        words = [f"<{word}>" if draw.random() < _PARAPHRASED else word for word in words]
+        words = [draw.choice(self.filler) if draw.random() < _UNRELATED else w for w in words]
+        if answer is not None and draw.random() < 0.6:
+            end = max(own[3] for own in mentions if own[0] == answer and own[2] == place)
+            words.insert(0, f"<{words_at(passage, place, end)}>")
         return " ".join([*words, *(f"{draw.choice(_GLUE)} {part}" for part in parts)])

@@ -147,9 +147,12 @@ def training_graphs(sets: Collection[str] = tuple(SETS)) -> list[Data]:
     pool, draw = Pool(sets), random.Random(0)
     examples, generated = pool.examples, pool.generated(GENERATED)
     with_facts = [example for example in examples if example.supporting_facts]
+    # MuSiQue's few questions are the most varied, and 2Wiki's the least.
+    times = {"musique": 3, "hotpotqa": 1, "2wiki": 0.5}
+    real = [e for at, e in enumerate(examples) for _ in range(int(times[e.format] + at % 2 / 2))]
     return [
-        *pooled(pool, examples + generated[: GENERATED * 2 // 3], titles=True),
-        *pooled(pool, examples + generated[GENERATED * 2 // 3 :], titles=False),
+        *pooled(pool, real + generated[: GENERATED * 2 // 3], titles=True),
+        *pooled(pool, real + generated[GENERATED * 2 // 3 :], titles=False),
         *handfuls(pool, draw.sample(examples, 400) + generated[:150], draw),
         *without_vectors(pool, draw.sample(examples, 150)),
         *halved(draw.sample(with_facts, 350), draw),

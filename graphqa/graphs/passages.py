@@ -32,14 +32,14 @@ class PassageGraphSettings(Settings):
     """What index-documents wrote. Without one, the examples' documents are searched."""
     pool: Literal["all", "own"] = "all"
     """Without a corpus: whether a store's questions search all its documents, or each its own."""
-    passages: int = Field(default=64, ge=8, le=512)
+    passages: int = Field(default=48, ge=8, le=512)
     """The most passages in a question's graph."""
 
 
 @register_builder("passages")
 class PassageGraphBuilder(GraphBuilder):
     settings_type = PassageGraphSettings
-    half_precision = frozenset({"x", "term_x", "matches", "edge_attr"})
+    half_precision = frozenset({"x", "walk_x", "term_x", "matches", "edge_attr"})
 
     def __init__(self, settings: PassageGraphSettings, **arguments: Any) -> None:
         super().__init__(settings, **arguments)
@@ -86,8 +86,8 @@ class PassageGraphBuilder(GraphBuilder):
 
 
 def question_graph(query: Query, size: int) -> Data:
-    passages = nearby(query, size)
-    fields = {**passage_graph(query, passages)._asdict(), "passage": passages}
+    passages, chances = nearby(query, size)
+    fields = {**passage_graph(query, passages, chances)._asdict(), "passage": passages}
     return QuestionGraph(**{name: torch.from_numpy(value) for name, value in fields.items()})
 
 

@@ -84,11 +84,12 @@ class PassageRetriever(Model):
         self.dropout = nn.Dropout(settings.dropout)
         self.output = nn.Sequential(nn.ReLU(), _mlp(width, width, 1))
         if settings.graph == "edges":
+            self.walk_input = nn.Linear(sizes["walk_x"], width, bias=False)
             self.edge_input = nn.Linear(sizes["edge_attr"], width)
-            self.ahead_edge, self.ahead_node = nn.Linear(width, width), nn.Linear(width, width)
-            self.edge_gate = nn.Linear(width, 1)
+            self.ahead = nn.Linear(width, width)
+            self.edge_gate = nn.Linear(sizes["edge_attr"], 1)
             self.conv = GatedRGCNConv(width, _EDGE_TYPES)
-            self.message = _mlp(3 * width + 2, width, width)
+            self.message = _mlp(sizes["edge_attr"] + 2 * width + 2, 2 * width, width)
             self.received = nn.Linear(2 * width, width, bias=False)
 
     def forward(self, batch: Batch, examples: Sequence[Example]) -> Tensor:
@@ -139,10 +140,11 @@ class PassageRetriever(Model):
         has_edges = self.settings.graph == "edges"
         if has_edges:
             source, target = graph.edge_index
-            links = self.edge_input(graph.edge_attr).relu()  # [edges, channels]
-            ahead = self.ahead_edge(links) + self.ahead_node(states).index_select(0, target)
+            states = states + self.walk_input(graph.walk_x)
+            links = self.edge_input(graph.edge_attr)  # [edges, channels]
+            ahead = links + self.ahead(states).index_select(0, target)
             states = states + _strongest(ahead, source, torch.zeros_like(states))
-            gates = self.edge_gate(links)[:, 0].sigmoid()
+            gates = self.edge_gate(graph.edge_attr)[:, 0].sigmoid()
             states = self.conv(states, graph.edge_index.flip(0), graph.edge_type, gates)
         states = self.dropout(states)
         own = self.own(states)
@@ -192,7 +194,7 @@ class PassageRetriever(Model):
                 taken = torch.where(odds > _NEVER, first_node + chosen, -1)
                 leaving = (source == taken[owner[source]]).nonzero()[:, 0]
                 here, there = source[leaving], target[leaving]
-                ends = [links[leaving], whole[here].relu(), hidden[there].relu()]
+                ends = [graph.edge_attr[leaving], whole[here].relu(), hidden[there].relu()]
                 sent = self.message(torch.cat([*ends, confidence[owner[here], 1:]], dim=1)).relu()
                 sent = sent * (0.2 + chance[owner[here], None])
                 latest = _strongest(sent, there, torch.zeros_like(states))

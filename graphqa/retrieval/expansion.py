@@ -31,10 +31,7 @@ _TYPICAL_COSINE = 0.3
 
 
 class Weights(NamedTuple):
-    """The log-odds that a passage matters. They only decide which passages the network sees.
-
-    `python -m benchmarks.expansion` tunes them on the training files.
-    """
+    """The log-odds that a passage matters. Set by hand, and checked on the training files."""
 
     seed: float = -0.5
     like_question: float = 5.0
@@ -56,18 +53,19 @@ class Weights(NamedTuple):
 WEIGHTS = Weights()
 
 
-def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> np.ndarray:
-    """A best-first walk. A step is likelier over a rare entity that stands near the question's
-    terms, and to a passage that holds the terms which the way so far lacks."""
+def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest passages of a best-first walk, and a rough chance that each matters.
+
+    A step is likelier over a rare entity that stands near the question's terms, and to a passage
+    that holds the terms which the way so far lacks.
+    """
     index = query.index
-    if len(index) - len(query.without) <= size:
-        return np.setdiff1d(np.arange(len(index)), query.without)
     chances = _seeds(query, size, weights)
     waiting, absent = dict(chances), set(query.without.tolist())
     covered: dict[int, int] = {}
     asked = query.mentions[query.mentions[:, ROLE] & (WHOLE | LOWER_CASE) == WHOLE, ENTITY]
     scratch = np.zeros(len(index), np.float32)
-    for _ in range(min(_SOURCES, size)):
+    for _ in range(min(_SOURCES, len(chances))):
         source = max(waiting, key=waiting.__getitem__)
         chance = min(waiting.pop(source), 1.0) ** weights.inherited
         terms = covered.get(source, 0) | int(query.held_terms[source])
@@ -99,7 +97,9 @@ def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> np.ndarray:
                     waiting[target] = before + step
                 if step > before:
                     covered[target] = terms
-    return np.array(list(chances))[best(np.array(list(chances.values())), size)]
+    values = np.array(list(chances.values()))
+    kept = best(values, size)
+    return np.array(list(chances))[kept], values[kept]
 
 
 def _seeds(query: Query, size: int, weights: Weights) -> dict[int, float]:
@@ -124,7 +124,7 @@ def _seeds(query: Query, size: int, weights: Weights) -> dict[int, float]:
 
 
 def _sigmoid(odds: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-odds))
+    return 1 / (1 + np.exp(-odds.clip(-30)))
 
 
 @inlined

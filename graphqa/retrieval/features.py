@@ -28,7 +28,7 @@ from graphqa.runtime.compiling import compiled, inlined
 # or they only belong to one document.
 NAMES, NAMED_BY, SHARES, NEIGHBOURS = range(4)
 
-_EDGES_FROM_A_PASSAGE = 12
+_EDGES_FROM_A_PASSAGE = 10
 _LINKS_OF_A_PAIR = 2
 _NEAR = 8.0  # words
 
@@ -37,6 +37,7 @@ class PassageGraph(NamedTuple):
     """
     Attributes:
         x: What each passage has of the question.
+        walk_x: What the walk made of it. This is apart from `x` because it depends on edges.
         term_x: `[MAX_TERMS, channels]`, of the question's terms; zeros past the last.
         matches: `[passages, MAX_TERMS * 4]`: how often a passage holds a term, whether its topic
             does, whether its best sentence does, and how near their vectors are.
@@ -44,6 +45,7 @@ class PassageGraph(NamedTuple):
     """
 
     x: np.ndarray
+    walk_x: np.ndarray
     term_x: np.ndarray
     matches: np.ndarray
     edge_index: np.ndarray
@@ -52,7 +54,7 @@ class PassageGraph(NamedTuple):
     edge_mention: np.ndarray
 
 
-def passage_graph(query: Query, passages: np.ndarray) -> PassageGraph:
+def passage_graph(query: Query, passages: np.ndarray, chances: np.ndarray) -> PassageGraph:
     index, total, shares = query.index, len(query.terms), query.shares
     asked, term_names = _question_names(query, shares)
     lexical, matches, links, near = _scan(
@@ -112,7 +114,9 @@ def passage_graph(query: Query, passages: np.ndarray) -> PassageGraph:
         len(index),
     )
     x = np.column_stack([*columns, lexical]).astype(np.float32)
-    return PassageGraph(x, term_x, matches.reshape(len(passages), -1), *edges)
+    ranks = np.arange(1, len(passages) + 1)
+    walk_x = np.column_stack([np.log(chances + 1e-4) / 3 + 1, ranks**-0.5]).astype(np.float32)
+    return PassageGraph(x, walk_x, term_x, matches.reshape(len(passages), -1), *edges)
 
 
 def _question_names(query: Query, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
