@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/.package
 	$(BIN)/graphqa demo
@@ -14,6 +14,9 @@ lint: .venv/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.tools
+	$(BIN)/mkdocs build --strict
 
 .venv/.package: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

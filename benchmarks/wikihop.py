@@ -10,14 +10,14 @@ import numpy as np
 from benchmarks.common import (
     DATA,
     WORK,
-    answered,
     built,
     fitted,
+    fitted_seeds,
     paired_interval,
     print_tables,
     scores_of,
 )
-from graphqa import GraphDataset, fit, read_examples
+from graphqa import GraphDataset, compare, fit
 
 TRAIN, DEV = DATA / "wikihop/train.json", DATA / "wikihop/dev.json"
 SEEDS = (0, 1, 2)
@@ -36,15 +36,27 @@ ABLATIONS = {
 }
 
 
+def compared(runs, dev):
+    """`graphqa.compare` as rows. Each change is from the first."""
+    for name, row in zip(runs, compare(list(runs.values()), dev)["runs"], strict=True):
+        cells = [name, f"{row['score']:.1f}", ", ".join(f"{x:.1f}" for x in row["scores"]), "", ""]
+        if "p_value" in row:
+            change = "{:+.1f} ({:+.1f} to {:+.1f})"
+            cells[3] = change.format(row["difference"], *row["difference_interval"])
+            cells[4] = f"{row['p_value']:.4f}"
+        yield cells
+
+
 def dev_rows():
-    examples = list(read_examples(DEV))
-    train, dev = built("wikihop-train", TRAIN), GraphDataset(built("wikihop-dev", DEV))
-    for recipe in ("random", "majority", "tfidf", "bag"):
-        accuracies = []
-        for seed in SEEDS if recipe in ("random", "bag") else SEEDS[:1]:
-            run = fitted(f"{recipe}-{seed}", train, recipe=recipe, seed=seed)
-            accuracies.append(scores_of(answered(run.name, run, dev), examples).mean())
-        yield f"`{recipe}`", f"{np.mean(accuracies):.1f}", ", ".join(f"{a:.1f}" for a in accuracies)
+    train, dev = built("wikihop-train", TRAIN), built("wikihop-dev", DEV)
+    runs = {
+        "`bag`": fitted_seeds("bag", train, SEEDS),
+        "`bag` with no R-GCN": fitted_seeds("bag", train, SEEDS, settings={"hops": 0}),
+        "`tfidf`": fitted("tfidf", train, recipe="tfidf"),
+        "`majority`": fitted("majority", train, recipe="majority"),
+        "`random`": fitted_seeds("random", train, SEEDS, recipe="random"),
+    }
+    return compared(runs, dev)
 
 
 def ablation_rows():
@@ -70,22 +82,24 @@ def ablation_rows():
 
 
 def noic_rows():
-    examples = list(read_examples(DEV))
     train = built("wikihop-train-noic", TRAIN, recipe="noic")
-    dev = GraphDataset(built("wikihop-dev-noic", DEV, recipe="noic"))
-    for memory in ("entities", "none"):
-        run = fitted(f"wikihop-noic-{memory}", train, settings={"memory": memory, "epochs": 3})
-        yield memory, f"{scores_of(answered(run.name, run, dev), examples).mean():.1f}"
+    dev = built("wikihop-dev-noic", DEV, recipe="noic")
+    runs = {
+        memory: fitted("wikihop-noic", train, settings={"memory": memory, "epochs": 3})
+        for memory in ("entities", "none")
+    }
+    return compared(runs, dev)
 
 
+COMPARED = ["accuracy", "by seed", "change (95% interval)", "p"]
 TABLES = {
-    "dev": ("Accuracy on dev", ["recipe", "mean", "by seed"], dev_rows),
+    "dev": ("Accuracy on dev", ["model", *COMPARED], dev_rows),
     "ablations": (
         f"{FOLDS}-fold cross-validation",
         ["model", "examples", "accuracy ± spread of folds", "change (95% interval)"],
         ablation_rows,
     ),
-    "noic": ("noic on dev, after 3 epochs", ["memory", "accuracy"], noic_rows),
+    "noic": ("noic on dev, after 3 epochs", ["memory", *COMPARED], noic_rows),
 }
 
 if __name__ == "__main__":

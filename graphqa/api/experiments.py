@@ -115,7 +115,8 @@ def compare(
     def predict(run: StrPath | Run) -> _Predicted:
         loaded, answer = _answerer(run, settings, device, corpus, None, None)
         if loaded.model._gives_answers:
-            count_usable(source, lambda example: Model._objection(example, example.answerable))
+            named = source if isinstance(on, str | os.PathLike) else examples
+            count_usable(named, lambda example: Model._objection(example, example.answerable))
         return _Predicted(answer(source), examples, loaded.model._gives_answers)
 
     found = [[predict(run) for run in row] for row in members]
