@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -63,6 +63,10 @@ class GraphBuilder(ABC):
         choices = example.choices
         labels = [choices.index(a) for a in map(canonical, example.answers) if a in choices]
         return torch.tensor(labels[:1] or [-1])
+
+    def _survey(self, examples: Iterable[Example]) -> str:
+        """Sees a store's examples without their gold, and returns a hash of its other input."""
+        return ""
 
     def _why_empty(self, example: Example, graph: Data) -> str:
         """Why no model could learn anything from this graph, if that is so."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import sha256
-from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -64,8 +63,6 @@ class PassageGraphBuilder(GraphBuilder):
     def _survey(self, examples: Iterable[Example]) -> str:
         if self.settings.corpus != "none":
             self._pooled = CorpusIndex.load(self.settings.corpus)
-            place = str(Path(self.settings.corpus).resolve())
-            self.settings = self.settings.model_copy(update={"corpus": place})
         elif self.settings.pool == "all":
             documents = tuple({own: None for example in examples for own in example.documents})
             self._pooled = index_of(documents, self.device) if documents else None

@@ -104,12 +104,12 @@ class Rows(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def heading(passage: Passage) -> str:
-    return " › ".join(filter(None, [passage.title, *passage.headings]))
+def heading(title: str, headings: Sequence[str]) -> str:
+    return " › ".join(filter(None, [title, *headings]))
 
 
 def content(passage: Passage) -> str:
-    return f"{heading(passage)}: {passage.text}".removeprefix(": ")
+    return f"{heading(passage.title, passage.headings)}: {passage.text}".removeprefix(": ")
 
 
 @dataclass(frozen=True, eq=False)

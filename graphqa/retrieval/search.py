@@ -8,7 +8,7 @@ import numpy as np
 
 from graphqa.errors import GraphQAError
 from graphqa.example import Document
-from graphqa.retrieval.index import CorpusIndex
+from graphqa.retrieval.index import CorpusIndex, heading
 from graphqa.retrieval.query import Query
 
 BASELINES = ("bm25", "dense", "hybrid")
@@ -48,9 +48,7 @@ class Hit:
     @property
     def document(self) -> Document:
         """The passage as a reader is given it, under its title and headings."""
-        return Document(
-            title=" › ".join(filter(None, [self.title, *self.headings])), text=self.text
-        )
+        return Document(title=heading(self.title, self.headings), text=self.text)
 
     @classmethod
     def _at(cls, index: CorpusIndex, number: int, score: float, **route: Any) -> Self:

@@ -1,5 +1,6 @@
 """The counts of a build or of a model, in words."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 #: Begins the name of a count of empty graphs; the cause follows.
@@ -19,14 +20,21 @@ _LOSSES = {
 _MISSING = {
     "candidates_without_mention": "With no mention: {candidates_without_mention:,} candidates, "
     "{answers_without_mention:,} answers.",
+    "supporting_passages": "The graphs hold {supporting_passages_in_graphs:,} of the "
+    "{supporting_passages:,} supporting passages.",
     "examples_without_path": "With no path: {examples_without_path:,} examples.",
 }
-_WORDED = {*_HELD, *_LOSSES, *_MISSING, "tokens_cut", "answers_without_mention"}
+_SECOND_COUNTS = ("tokens_cut", "answers_without_mention", "supporting_passages_in_graphs")
+_WORDED = {*_HELD, *_LOSSES, *_MISSING, *_SECOND_COUNTS}
 
 
 def describe(counts: Mapping[str, int]) -> list[str]:
     held = ", ".join(f"{counts[name]:,} {name}" for name in _HELD if counts.get(name))
-    missing = [sentence.format(**counts) for name, sentence in _MISSING.items() if name in counts]
+    missing = [
+        sentence.format_map(Counter(counts))
+        for name, sentence in _MISSING.items()
+        if name in counts
+    ]
     return [f"{held}.", *missing, *describe_losses(counts)]
 
 
