@@ -1,22 +1,27 @@
 """`predict`, `evaluate` and `explain_answer`: a run applied to a data file or a store."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from graphqa import metrics
+from graphqa.api.retrieving import predict_retrieving, with_recall
 from graphqa.datasets.examples import read_examples
+from graphqa.datasets.leaderboards import check_leaderboard, write_leaderboard
 from graphqa.errors import GraphQAError
 from graphqa.example import Example, Prediction
 from graphqa.explain.explanation import explain
 from graphqa.explain.page import render
 from graphqa.graphs.dataset import GraphDataset
+from graphqa.metrics.scoring import score_predictions
 from graphqa.models.base import Model
+from graphqa.models.retriever import PassageRetriever
+from graphqa.retrieval.index import CorpusIndex
 from graphqa.storage.files import StrPath, atomic_file, write_atomically
 from graphqa.storage.formats import STORE, check_output_file
 from graphqa.training.batches import Source, count_usable, examples_of
+from graphqa.training.retrievers import GraphRetriever, open_retriever
 from graphqa.training.run import Device, Run
 
 
@@ -31,14 +36,35 @@ def predict(
     skip_invalid: bool = False,
     encoding: str | None = None,
     device: Device = None,
+    corpus: StrPath | None = None,
+    retriever: StrPath | None = None,
+    knowledge: StrPath | None = None,
+    leaderboard: bool = False,
 ) -> list[Prediction]:
-    """Answers the examples of a data file or a store, and writes JSON Lines to `out` if given."""
+    """Answers the examples of a data file or a store, and writes JSON Lines to `out` if given.
+
+    Args:
+        corpus: What `index_documents` wrote, to answer from in place of the examples' documents.
+            Each prediction then has the `passages` that were read, and `recall_at_2` and
+            `recall_at_5` if its example names supporting passages.
+        retriever: `graph`, `bm25`, `dense`, `hybrid` or a run. It searches the corpus or, for the
+            reader, each example's own documents.
+        knowledge: Where the run's index of triples is now.
+        leaderboard: Write the file that the data set's own scorer takes.
+    """
     source = open_source(input, split, format, skip_invalid, encoding)
     check_output_file(out, [input])
-    loaded = open_run(run, settings, device)
-    predictions = loaded.predict(source)
+    if leaderboard:
+        check_leaderboard(list(examples_of(source)))
+    loaded, answer = _answerer(run, settings, device, corpus, retriever, knowledge)
+    if leaderboard and not loaded.model._gives_answers:
+        raise GraphQAError("A retriever writes no answers. Leave --leaderboard out.")
+    predictions = answer(source)
     if out is not None and loaded._workers.is_main:
-        _write(Path(out), predictions)
+        if leaderboard:
+            write_leaderboard(out, predictions, answered(source, predictions))
+        else:
+            _write(Path(out), predictions, loaded.model._gives_answers)
     return predictions
 
 
@@ -52,12 +78,27 @@ def evaluate(
     skip_invalid: bool = False,
     encoding: str | None = None,
     device: Device = None,
+    corpus: StrPath | None = None,
+    retriever: StrPath | None = None,
+    knowledge: StrPath | None = None,
+    aliases: StrPath | None = None,
 ) -> dict[str, Any]:
-    """Predicts and scores: the number of `examples`, and each metric in percent."""
-    source = open_source(input, split, format, skip_invalid, encoding)
-    count_usable(source, lambda example: Model._objection(example, True))
-    predictions = open_run(run, settings, device).predict(source)
-    return metrics.score([p.answer for p in predictions], answered(source, predictions))
+    """Predicts and scores: the number of `examples`, and each metric in percent.
+
+    The arguments are those of `predict` and of `score`. A run of the recipe `retriever` gets only
+    `recall_at_2` and `recall_at_5`, which any other gets too when it answers from a `corpus`.
+    """
+    source = open_source(input, split, format, skip_invalid, encoding, aliases)
+    loaded, answer = _answerer(run, settings, device, corpus, retriever, knowledge)
+    if loaded.model._gives_answers:
+        count_usable(source, lambda example: Model._objection(example, True))
+    elif not any(example.supporting for example in examples_of(source)):
+        raise GraphQAError(f"{input} names no supporting passages to score a retriever by.")
+    predictions = answer(source)
+    examples = answered(source, predictions)
+    scores = score_predictions(predictions, examples) if loaded.model._gives_answers else {}
+    retrieved = corpus is not None or not scores
+    return with_recall(scores, predictions, examples) if retrieved else scores
 
 
 def explain_answer(
@@ -89,12 +130,24 @@ def explain_answer(
 
 
 def open_source(
-    path: StrPath, split: str | None, format: str | None, skip_invalid: bool, encoding: str | None
+    path: StrPath,
+    split: str | None,
+    format: str | None,
+    skip_invalid: bool,
+    encoding: str | None,
+    aliases: StrPath | None = None,
 ) -> Source:
     if STORE.holds(Path(path)) or STORE.is_unfinished(Path(path)):
+        if aliases is not None:
+            raise GraphQAError(f"{path} is a store. With --aliases, name the data file itself.")
         return GraphDataset(path, edges=False)
     return read_examples(
-        path, split=split, format=format, skip_invalid=skip_invalid, encoding=encoding
+        path,
+        split=split,
+        format=format,
+        skip_invalid=skip_invalid,
+        encoding=encoding,
+        aliases=aliases,
     )
 
 
@@ -112,8 +165,43 @@ def answered(source: Source, predictions: Sequence[Prediction]) -> list[Example]
     return [next(e for e in examples if e.id == prediction.id) for prediction in predictions]
 
 
-def _write(path: Path, predictions: Sequence[Prediction]) -> None:
+def _answerer(
+    run: StrPath | Run,
+    settings: Mapping[str, Any] | None,
+    device: Device,
+    corpus: StrPath | None,
+    retriever: StrPath | None,
+    knowledge: StrPath | None,
+) -> tuple[Run, Callable[[Source], list[Prediction]]]:
+    """The run, and what answers with it."""
+    index = None if corpus is None else CorpusIndex.load(Path(corpus))
+    changes = dict(settings or {})
+    if knowledge is not None:
+        changes["knowledge"] = knowledge
+    if index is None and retriever is not None:
+        changes |= {"retriever": retriever, "selection": "retriever"}
+    if index is not None and run == "pretrained":  # no graph of the passages would be read
+        changes |= {"entity_graph": False, "chains": False, "selection": "given"}
+    loaded = open_run(run, changes, device)
+
+    if isinstance(loaded.model, PassageRetriever):
+        if retriever is not None:
+            raise GraphQAError("That run is a retriever itself. Leave --retriever out.")
+        finder: Any = GraphRetriever(
+            loaded.model, loaded.settings["passages"], loaded._workers.device
+        )
+    elif index is not None:
+        name = retriever or loaded.settings.get("retriever", "graph")
+        finder = open_retriever(name, loaded._workers.device)
+    else:
+        return loaded, loaded.predict
+    return loaded, lambda source: predict_retrieving(loaded, [*examples_of(source)], finder, index)
+
+
+def _write(path: Path, predictions: Sequence[Prediction], with_answers: bool) -> None:
     with atomic_file(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         for prediction in predictions:
             fields = {key: value for key, value in asdict(prediction).items() if value is not None}
+            if not with_answers:
+                del fields["answer"]
             print(json.dumps(fields, ensure_ascii=False), file=file)

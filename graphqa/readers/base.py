@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from pydantic import Field, PositiveInt, field_validator
 from torch import nn
 
+from graphqa.example import Document
 from graphqa.registry import Settings
 
 NO_ANSWER = "unanswerable"
@@ -19,6 +20,7 @@ _DECLINING = (
     f'Read this and answer the question. If the question is unanswerable, say "{NO_ANSWER}".'
     "\n\n{context}\n\n{question}"
 )
+_THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
 _ROUGH_TOKEN = re.compile(r"[A-Za-z]{1,5}|\S")
 
 
@@ -28,7 +30,7 @@ class ReaderSettings(Settings):
     adjustable = frozenset({"model", "prompt", "max_tokens", "max_answer_tokens"})
 
     model: str = "google/flan-t5-base"
-    """A language model on the hub, or a folder that holds one."""
+    """A language model on the hub, a folder that holds one, or its name at an endpoint."""
     prompt: str = (
         "Answer the question from the text. Text: {context} Question: {question}{options} Answer:"
     )
@@ -60,17 +62,18 @@ class Prompt:
         text: The `prompt` setting, filled in.
         passages: The text of each, in the order of their chain.
         candidates: The answers to choose from, if it is a choice.
+        documents: Those that the passages come from, whole.
     """
 
     text: str
     question: str
     passages: tuple[str, ...]
     candidates: tuple[str, ...] = ()
+    documents: tuple[Document, ...] = ()
 
-    @property
-    def _declining_text(self) -> str:
-        """The same question, with leave to say that the passages do not answer it."""
-        return _DECLINING.format(context=" ".join(self.passages), question=self.question)
+    def _declining_text(self, context: str) -> str:
+        """The same question, with leave to say that the context does not answer it."""
+        return _DECLINING.format(context=context, question=self.question)
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,7 @@ class Reader(nn.Module, ABC):
 
     settings_type: ClassVar[type[ReaderSettings]] = ReaderSettings
     fingerprint: str = ""
+    _longest_prompt: int | None = None  # past which the model itself would fail
 
     def __init__(self, settings: Any) -> None:
         super().__init__()
@@ -122,3 +126,14 @@ class Reader(nn.Module, ABC):
     def count_tokens(self, prompt: str) -> int:
         """The length of a whole prompt, with any marks that the model puts around it."""
         return len(self.token_ends(prompt))
+
+    def _excess(self, prompt: str) -> int:
+        """How many tokens the prompt has past the model's last position."""
+        if self._longest_prompt is None:
+            return 0
+        return max(self.count_tokens(prompt) - self._longest_prompt, 0)
+
+
+def without_thoughts(reply: str) -> str:
+    """A reasoning model's reply, less what it says to itself first."""
+    return _THOUGHTS.sub("", reply).strip()

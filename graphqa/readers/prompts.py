@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from graphqa.errors import GraphQAError
 from graphqa.example import Example
 from graphqa.readers.base import Prompt, Reader
 from graphqa.text.tfidf import idf
@@ -40,21 +41,30 @@ def fit_prompt(
     question, candidates = example.question, tuple(example.spelled_choices)
     if example.relation and example.subject:
         question = f"What is the {example.relation.replace('_', ' ')} of {example.subject}?"
+    longest = min(reader.max_tokens, reader._longest_prompt or reader.max_tokens)
     listed = "".join(f" - {name}" for name in candidates)
     # A list that would crowd out the text is left out.
-    fits = listed and reader.count_tokens(listed) <= reader.max_tokens // 2
+    fits = listed and reader.count_tokens(listed) <= longest // 2
     options = f" Options:{listed}" if fits else ""
     fill = partial(reader.settings.prompt.format, question=question, options=options)
-    room = max(reader.max_tokens - reader.count_tokens(fill(context="")), _FEWEST_CONTEXT_TOKENS)
+    room = max(longest - reader.count_tokens(fill(context="")), _FEWEST_CONTEXT_TOKENS)
 
     parts = [(doc, example.documents[doc].content) for doc in documents]
-    kept = _cut(reader, parts, room)
-    shortened = kept != parts
-    if shortened and by_relevance:
-        kept = _cut(reader, _best_sentences(reader, parts, question, room, stemmer), room)
-    passages = tuple(text for _, text in kept)
-    prompt = Prompt(fill(context=" ".join(passages)), question, passages, candidates)
-    return FittedPrompt(prompt, kept, shortened)
+    while room > 0:  # passages that are joined may have more tokens than they had apart
+        kept = _cut(reader, parts, room)
+        shortened = kept != parts
+        if shortened and by_relevance:
+            kept = _cut(reader, _best_sentences(reader, parts, question, room, stemmer), room)
+        passages = tuple(text for _, text in kept)
+        read = tuple(example.documents[doc] for doc in dict(kept))
+        prompt = Prompt(fill(context=" ".join(passages)), question, passages, candidates, read)
+        if not (excess := reader._excess(prompt.text)):
+            return FittedPrompt(prompt, kept, shortened)
+        room -= excess
+    raise GraphQAError(
+        f"Example {example.id}: the question leaves no room for its passages in the "
+        f"{reader._longest_prompt:,} tokens that the model takes. Shorten it."
+    )
 
 
 def _cut(reader: Reader, parts: Parts, room: int) -> Parts:

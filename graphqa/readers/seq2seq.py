@@ -1,55 +1,44 @@
 """A sequence-to-sequence reader, such as Flan-T5, its encoder and decoder called apart."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from inspect import signature
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from graphqa.errors import GraphQAError
-from graphqa.readers.base import NO_ANSWER, Prompt, Reader, Reading
+from graphqa.readers.base import NO_ANSWER, Prompt, Reading
+from graphqa.readers.local import LocalReader
 from graphqa.registry import register_reader
-from graphqa.text.pretrained import load_pretrained, quiet_transformers, weights_fingerprint
+from graphqa.text.pretrained import quiet_transformers
 
 Enrich = Callable[[Tensor], Tensor]
 
 _CANDIDATES_AT_ONCE = 32
+_SHORT_ANSWER = 32
 _PADDING = -100  # the label that transformers takes for none
 
 
 @register_reader("seq2seq")
-class Seq2SeqReader(Reader):
+class Seq2SeqReader(LocalReader):
     """Frozen, but for LoRA adapters if they are added."""
+
+    auto_class = "AutoModelForSeq2SeqLM"
 
     def __init__(self, settings: Any) -> None:
         super().__init__(settings)
-        self.tokenizer, self.model = load_pretrained(
-            settings.model, "AutoModelForSeq2SeqLM", "model"
-        )
         self.channels: int = self.model.config.hidden_size
         # transformers is renaming it, model by model.
         renamed = "cache" in signature(self.model.forward).parameters
         self._cache_argument = "cache" if renamed else "past_key_values"
 
-    @cached_property
-    def fingerprint(self) -> str:  # type: ignore[override]
-        return weights_fingerprint(self.model)
-
-    def token_ends(self, text: str) -> list[int]:
-        return [end for _, end in self._tokenize(text, add_special_tokens=False)["offset_mapping"]]
-
-    def count_tokens(self, prompt: str) -> int:
-        return len(self._tokenize(prompt)["input_ids"])
-
     @torch.no_grad()
     def read(self, prompts: Sequence[Prompt], enrich: Enrich | None = None) -> list[Reading]:
-        with self._cast_once(), quiet_transformers():
+        with quiet_transformers():
             states, mask = self.encode(prompts, enrich)
             readings = {}
             for i, prompt in enumerate(prompts):
@@ -66,7 +55,7 @@ class Seq2SeqReader(Reader):
 
     @torch.no_grad()
     def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
-        declining = [replace(prompt, text=prompt._declining_text) for prompt in prompts]
+        declining = [replace(prompt, text=self._declining_text(prompt)) for prompt in prompts]
         return (-self.loss(declining, [NO_ANSWER] * len(prompts))).exp().tolist()
 
     def loss(
@@ -82,9 +71,6 @@ class Seq2SeqReader(Reader):
         except ValueError as error:
             raise GraphQAError(f"LoRA does not know this model ({error}).") from error
 
-    def train(self, mode: bool = True) -> Self:
-        return super().train(False)  # dropout would make step 0 differ from the pretrained model
-
     def embed(self, names: Sequence[str]) -> Tensor:
         """Each name's mean input embedding, scaled to unit variance."""
         table = self.model.get_input_embeddings().weight
@@ -98,7 +84,7 @@ class Seq2SeqReader(Reader):
         self, prompts: Sequence[Prompt], enrich: Enrich | None = None
     ) -> tuple[Tensor, Tensor]:
         """The states `[batch, length, channels]` and their mask."""
-        rows = [self._tokenize(prompt.text)["input_ids"] for prompt in prompts]
+        rows = [self._ids(prompt.text) for prompt in prompts]
         # Alone, each prompt is large enough to keep a CPU busy, and none pays for padding.
         groups = [[ids] for ids in rows] if self.model.device.type == "cpu" else [rows]
         states: list[Tensor] = []
@@ -112,11 +98,11 @@ class Seq2SeqReader(Reader):
         self, states: Tensor, mask: Tensor | None, answers: Sequence[str], cache: Any = None
     ) -> Tensor:
         """Of one answer for each row of `states`, its end token included."""
-        labels = self._pad(self.tokenizer(text_target=list(answers))["input_ids"])
+        labels = self._labels(answers)
         logits = self.model(
             encoder_outputs=_wrapped(states),
             attention_mask=None if mask is None else mask.long(),
-            decoder_input_ids=self.model.prepare_decoder_input_ids_from_labels(labels=labels),
+            labels=labels,  # each kind of model shifts them in its own way
             use_cache=cache is not None,
             **{self._cache_argument: cache},
         ).logits
@@ -155,9 +141,8 @@ class Seq2SeqReader(Reader):
 
     def restore(self, prompt: str, ids: list[int]) -> str:
         """The answer as the prompt spells it. A model's vocabulary may lack letters such as `ø`."""
-        encoded = self._tokenize(prompt)
-        known, offsets = encoded["input_ids"], encoded["offset_mapping"]
-        for start in range(len(known) - len(ids) + 1 if ids else 0):
+        known, offsets = self._ids(prompt), self._spans(prompt, marks=True)
+        for start in range(len(known) - len(ids) + 1 if ids and self.tokenizer.is_fast else 0):
             if known[start : start + len(ids)] == ids:
                 return prompt[offsets[start][0] : offsets[start + len(ids) - 1][1]].strip()
         decoded: str = self.tokenizer.decode(ids, skip_special_tokens=True).strip()
@@ -176,53 +161,41 @@ class Seq2SeqReader(Reader):
         fused = self.model.config._attn_implementation
         self.model.set_attn_implementation("eager")  # the fused kernels keep no weights
         try:
-            labels = self._pad(self.tokenizer(text_target=[answer])["input_ids"])
             output = self.model(
-                encoder_outputs=_wrapped(states), labels=labels, output_attentions=True
+                encoder_outputs=_wrapped(states),
+                labels=self._labels([answer]),
+                output_attentions=True,
             )
         finally:
             self.model.set_attn_implementation(fused)
         weights = output.cross_attentions[-1][0].mean(0).amax(0).tolist()
-        spans = self._tokenize(prompt.text)["offset_mapping"]
-        return [(start, end, weight) for (start, end), weight in zip(spans, weights, strict=True)]
+        spans = self._spans(prompt.text, marks=True)
+        return [(start, end, weight) for (start, end), weight in zip(spans, weights, strict=False)]
 
-    def _write(self, states: Tensor, mask: Tensor) -> Iterator[tuple[list[int], float, bool]]:
-        """Each greedy answer's own tokens, its probability, and whether it was cut."""
-        written = self.model.generate(
-            encoder_outputs=_wrapped(states),
-            attention_mask=mask.long(),
-            max_new_tokens=self.settings.max_answer_tokens,
-            min_length=0,
-            do_sample=False,
-            num_beams=1,
-            return_dict_in_generate=True,
-            output_scores=True,
-        )
+    def _write(self, states: Tensor, mask: Tensor) -> list[tuple[list[int], float, bool]]:
+        """A batch takes as many steps as its longest answer, so long ones are written apart."""
+        longest = min(self.settings.max_answer_tokens, self._positions - 1)
+        written, rows = {}, list(range(len(states)))
+        for length in sorted({min(_SHORT_ANSWER, longest), longest}):
+            inputs = {
+                "encoder_outputs": _wrapped(states[rows]),
+                "attention_mask": mask[rows].long(),
+            }
+            written.update(zip(rows, self._generate(length, **inputs), strict=True))
+            if not (rows := [row for row, (_, _, cut) in written.items() if cut]):
+                break
         marks = set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id}
-        steps = torch.stack([step.log_softmax(1).amax(1) for step in written.scores], dim=1)
-        end = self.tokenizer.eos_token_id
-        for row, own in zip(written.sequences[:, 1:].tolist(), steps, strict=True):
-            length = row.index(end) + 1 if end in row else len(row)
-            ids = [id for id in row if id not in marks]
-            yield ids, float(own[:length].sum().exp()), end not in row
+        return [([id for id in ids if id not in marks], p, cut) for ids, p, cut in written.values()]
 
-    @contextmanager
-    def _cast_once(self) -> Iterator[None]:
-        """Autocast would cast frozen weights anew for each token, which costs more than it does."""
-        device, table = self.model.device.type, self.model.get_input_embeddings().weight
-        layers = self.model.modules() if torch.is_autocast_enabled(device) else ()
-        weights = [layer.weight for layer in layers if isinstance(layer, nn.Linear)]
-        exact = [(w, w.data) for w in weights if not (w.requires_grad or w is table)]
-        try:
-            for weight, data in exact:
-                weight.data = data.to(torch.get_autocast_dtype(device))
-            yield
-        finally:
-            for weight, data in exact:
-                weight.data = data
-
-    def _tokenize(self, text: str, **options: Any) -> Any:
-        return self.tokenizer(text, return_offsets_mapping=True, verbose=False, **options)
+    def _labels(self, answers: Sequence[str]) -> Tensor:
+        rows = [self._ids(answer) for answer in answers]
+        for answer, row in zip(answers, rows, strict=True):
+            if len(row) > self._positions:
+                raise GraphQAError(
+                    f"The answer {answer!r:.60} is longer than the {self._positions:,} tokens that "
+                    "the model takes. Shorten it, or name another model."
+                )
+        return self._pad(rows)
 
     def _pad(self, rows: Sequence[list[int]]) -> Tensor:
         tensors = [torch.tensor(row, dtype=torch.long) for row in rows]

@@ -12,14 +12,17 @@ from graphqa import (
     fit,
     read_examples,
 )
-from graphqa.models.language_model import LanguageModel
-from graphqa.models.prompts import Prompter
-from graphqa.models.selection import in_chain_order, selection_loss
+from graphqa.models.reader.selection import in_chain_order, selection_loss
+from graphqa.readers.base import Prompt
+from graphqa.readers.prompts import fit_prompt
+from graphqa.readers.seq2seq import Seq2SeqReader
+from graphqa.readers.settings import LanguageModelSettings
 
 
 @pytest.fixture(scope="module")
 def lm(tiny_models):
-    return LanguageModel(str(tiny_models / "t5"))
+    own = {"model": str(tiny_models / "t5"), "prompt": "{context} {question}", "max_tokens": 64}
+    return Seq2SeqReader(LanguageModelSettings(**own))
 
 
 def example(*texts, question="Who?", **fields):
@@ -27,10 +30,11 @@ def example(*texts, question="Who?", **fields):
 
 
 def test_shared_keys_and_values_rank_as_the_model_itself_does(lm):
-    prompt = lm.tokenizer("Ada was born in Tarn. Where?")["input_ids"]
+    prompt = Prompt("Ada was born in Tarn. Where?", "", ())
+    inputs = torch.tensor([lm.tokenizer(prompt.text)["input_ids"]])
     candidates = [f"the town of {'very ' * (i % 4)}Tarn {i}" for i in range(40)]
     labels = [torch.tensor([lm.tokenizer(name)["input_ids"]]) for name in candidates]
-    plain = [-lm.model(torch.tensor([prompt]), labels=ids).loss * ids.numel() for ids in labels]
+    plain = [-lm.model(inputs, labels=ids).loss * ids.numel() for ids in labels]
     assert_close(lm.rank(lm.encode([prompt])[0][0], candidates), torch.stack(plain))
 
 
@@ -52,14 +56,13 @@ def test_a_long_context_is_shortened_but_never_the_question(lm):
         "Rain fell. " * 300 + "Ada found the lamp. " + "Snow fell. " * 300,
         question="Who found the lamp?",
     )
-    prompter = Prompter(lm.tokenizer, "{context} {question}", 64)
-    cut, focused = prompter.write(long, [0], False), prompter.write(long, [0], True)
-    for prompt in (cut, focused):
-        assert prompt.shortened
-        assert len(prompt.ids) <= 64
-        assert prompt.text.endswith("Who found the lamp?")
-    assert "Ada" in focused.text
-    assert "Ada" not in cut.text
+    cut, focused = fit_prompt(lm, long, [0], False), fit_prompt(lm, long, [0], True)
+    for fitted in (cut, focused):
+        assert fitted.shortened
+        assert lm.count_tokens(fitted.prompt.text) <= 64
+        assert fitted.prompt.text.endswith("Who found the lamp?")
+    assert "Ada" in focused.prompt.text
+    assert "Ada" not in cut.prompt.text
 
 
 @pytest.mark.parametrize(
@@ -67,11 +70,8 @@ def test_a_long_context_is_shortened_but_never_the_question(lm):
     [("Bjørn Dæhlie", "Bjørn Dæhlie"), ("Bjrn Dhlie", "Bjørn Dæhlie"), ("yes", "yes")],
 )
 def test_letters_that_the_vocabulary_lacks_are_restored(lm, written, expected):
-    prompt = Prompter(lm.tokenizer, "{context} {question}", 64).write(
-        example("It was Bjørn Dæhlie."), [0], False
-    )
     ids = lm.tokenizer(written, add_special_tokens=False)["input_ids"]
-    assert prompt.restore(ids, lm.tokenizer.decode(ids, skip_special_tokens=True)) == expected
+    assert lm.restore("It was Bjørn Dæhlie. Who?", ids) == expected
 
 
 def test_each_passage_follows_the_one_that_led_to_it():

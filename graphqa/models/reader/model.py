@@ -1,28 +1,34 @@
 """The `reader` recipe: selection, a prompt and a language model, and perhaps BAG's vote."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
 from torch import Tensor
 from torch_geometric.data import Batch
 
 from graphqa.errors import GraphQAError
-from graphqa.example import Example, Prediction
+from graphqa.example import Example, Prediction, canonical
 from graphqa.models.bag import Bag, BagSettings, count_answers
 from graphqa.models.base import Highlight, Model, Statistics, Trace, recorded_calls, require
 from graphqa.models.memories import Enrichment, gate_trace
-from graphqa.models.reader.selection import PassageScorer, by_rule, by_tfidf
+from graphqa.models.reader.citations import cite
+from graphqa.models.reader.selection import PassageScorer, Selector, by_retriever, by_rule, by_tfidf
 from graphqa.nn import NOIC
 from graphqa.readers.base import Reading
 from graphqa.readers.prompts import FittedPrompt, fit_prompt
 from graphqa.readers.seq2seq import Seq2SeqReader
 from graphqa.registry import Settings, register_model
 from graphqa.storage.layout import Layout
+
+_LOG_ODDS_OF_A_MATCH = 10
 
 # A run records these, so changing them changes new runs only.
 _BAG_SETTINGS = BagSettings(
@@ -41,14 +47,18 @@ _BAG_SETTINGS = BagSettings(
 
 
 class GraphReaderSettings(Settings):
-    adjustable = frozenset({"reader", "graph", "selection", "bag_weight"})
+    adjustable = frozenset({"reader", "graph", "selection", "retriever", "cite", "bag_weight"})
 
-    reader: str = "seq2seq"
-    """The kind of language model."""
+    reader: str = "auto"
+    """The kind of language model: seq2seq, chat, extractive, server, or auto to tell by model."""
     graph: Literal["both", "select", "enrich", "none"] = "both"
     """How the graph helps: it selects passages, enriches the encoder's output, or both."""
-    selection: Literal["learned", "rule", "tfidf", "given"] = "learned"
-    """Who selects. Untrained, the scorer is the rule; tfidf takes as many passages as the rule."""
+    selection: Literal["retriever", "learned", "rule", "tfidf", "given"] = "learned"
+    """Who selects. learned corrects the rule in fit; given reads every document, in order."""
+    retriever: str = "graph"
+    """For selection=retriever: graph, bm25, dense, hybrid, or a run of the recipe retriever."""
+    cite: bool = False
+    """Give the sentences that each written answer rests on."""
     bag_weight: NonNegativeFloat = 1.0
     """With candidates, how much the scores of a BAG trained beside it count; 0 for no BAG."""
     graph_channels: PositiveInt = 32
@@ -60,22 +70,33 @@ class GraphReaderSettings(Settings):
     reading_share: float = Field(default=0.25, gt=0, le=1)
     """The share of each batch that goes through the pretrained model in training."""
 
+    @field_validator("retriever")
+    @classmethod
+    def _from_any_folder(cls, retriever: str) -> str:
+        is_run = retriever not in ("graph", "bm25", "dense", "hybrid") and Path(retriever).is_dir()
+        return str(Path(retriever).resolve()) if is_run else retriever
+
 
 @register_model("reader")
 class GraphReader(Model):
-    """Without statistics it is untrained, and has only the language model and the rule."""
+    """Without statistics it is untrained, and has only the language model and its selection."""
 
     settings_type = GraphReaderSettings
     needs_edges = False
-    _parts = ("reader",)
+    _parts = ("reader", "retriever")
 
     def __init__(
-        self, settings: GraphReaderSettings, layout: Layout, statistics: Statistics, reader: Any
+        self,
+        settings: GraphReaderSettings,
+        layout: Layout,
+        statistics: Statistics,
+        reader: Any,
+        retriever: Selector,
     ) -> None:
         super().__init__(settings, layout, statistics)
-        self.lm, self.stemmer = reader, layout.stemmer
+        self.lm, self._selector, self.stemmer = reader, retriever, layout.stemmer
         self.selects = settings.graph in ("select", "both")
-        if self.selects and settings.selection != "given":
+        if self.selects and settings.selection not in ("retriever", "given"):
             require(layout.passage_features, "chains of passages", "--recipe reader")
         parts = set(statistics.get("parts", ()))
         channels, hops = settings.graph_channels, settings.hops
@@ -84,7 +105,7 @@ class GraphReader(Model):
         if parts & {"lora", "enrichment"} and not isinstance(reader, Seq2SeqReader):
             raise GraphQAError(
                 "Only a sequence-to-sequence reader can be enriched or given LoRA adapters. "
-                "Pass --set graph=select --set lora_rank=0."
+                "Train with --set graph=select --set lora_rank=0."
             )
         if "lora" in parts:
             reader.add_lora(settings.lora_rank)
@@ -131,10 +152,17 @@ class GraphReader(Model):
         fitted = self.prompts(batch, examples)
         readings = self.lm.read([own.prompt for own in fitted], **self._enriching(batch, examples))
         votes = self._votes(batch, examples)
-        return [
-            replace(_prediction(example, reading, votes.get(i)), evidence=fitted[i].documents)
-            for i, (example, reading) in enumerate(zip(examples, readings, strict=True))
-        ]
+        for reading in readings:
+            self.counts["answers were stopped at max_answer_tokens"] += reading.cut
+            self.counts["replies were empty"] += not reading.answer
+        predictions = []
+        for i, (example, reading, own) in enumerate(zip(examples, readings, fitted, strict=True)):
+            if example.candidates:
+                prediction = self._choose(example, reading, votes.get(i))
+            else:
+                prediction = self._written(example, reading, own.documents)
+            predictions.append(replace(prediction, evidence=own.documents))
+        return predictions
 
     def trace(self, batch: Batch, example: Example, answer: str) -> Trace:
         [(prompt, parts, _)] = self.prompts(batch, [example])
@@ -159,23 +187,41 @@ class GraphReader(Model):
 
     @torch.no_grad()
     def prompts(self, batch: Batch, examples: Sequence[Example]) -> list[FittedPrompt]:
-        given = self.settings.selection == "given"
-        if given:
-            selected = [list(range(len(example.documents))) for example in examples]
-        elif self.selects:
-            scorer = self.scorer if self.settings.selection == "learned" else None
-            selected = by_rule(batch, examples, scorer)
-            if self.settings.selection == "tfidf":
-                selected = [by_tfidf(e)[: len(s)] for e, s in zip(examples, selected, strict=True)]
-        else:
-            selected = [by_tfidf(example) for example in examples]
-        focus = given or self.selects
+        focus = self.selects or self.settings.selection == "given"
         fitted = [
             fit_prompt(self.lm, example, own, focus and not example.candidates, self.stemmer)
-            for example, own in zip(examples, selected, strict=True)
+            for example, own in zip(examples, self._selected(batch, examples), strict=True)
         ]
         self.counts["prompts_cut"] += sum(own.shortened for own in fitted)
         return fitted
+
+    def _selected(self, batch: Batch, examples: Sequence[Example]) -> list[list[int]]:
+        selection = self.settings.selection
+        if selection == "given":
+            return [list(range(len(example.documents))) for example in examples]
+        if not self.selects:
+            return [by_tfidf(example) for example in examples]
+        if selection == "retriever":
+            return [by_retriever(example, self._selector) for example in examples]
+        selected = by_rule(batch, examples, self.scorer if selection == "learned" else None)
+        if selection == "tfidf":  # as many as the rule takes
+            return [by_tfidf(e)[: len(own)] for e, own in zip(examples, selected, strict=True)]
+        return selected
+
+    def _written(self, example: Example, reading: Reading, read: Sequence[int]) -> Prediction:
+        sentences = cite(example, read, reading.answer) if self.settings.cite else None
+        return Prediction(example.id, reading.answer, sentences=sentences)
+
+    def _choose(self, example: Example, reading: Reading, votes: Tensor | None) -> Prediction:
+        if reading.scores is None:  # this reader cannot rank, so its words must name a candidate
+            likeness = torch.tensor([_likeness(reading.answer, own) for own in example.choices])
+            self.counts["replies named no candidate and got the closest"] += int(likeness.max() < 1)
+            scores = _LOG_ODDS_OF_A_MATCH * likeness
+        else:
+            scores = torch.tensor(reading.scores)
+        if votes is not None:
+            scores = scores + votes[: len(scores)]
+        return Prediction.from_choices(example, scores.softmax(0).tolist())
 
     def _enriching(self, batch: Batch, examples: Sequence[Example]) -> dict[str, Any]:
         if self.enrichment is None or self.settings.graph not in ("enrich", "both"):
@@ -198,13 +244,11 @@ class GraphReader(Model):
         return settings.graph in ("enrich", "both")
 
 
-def _prediction(example: Example, reading: Reading, votes: Tensor | None) -> Prediction:
-    if not example.candidates:
-        return Prediction(example.id, reading.answer)
-    scores = torch.tensor(reading.scores)
-    if votes is not None:
-        scores = scores + votes[: len(scores)]
-    return Prediction.from_choices(example, scores.softmax(0).tolist())
+def _likeness(reply: str, choice: str) -> float:
+    """Up to 1 for their spelling, and 1 more if the reply holds the choice as whole words."""
+    reply = canonical(reply)
+    named = re.search(rf"(?<!\w){re.escape(choice)}(?!\w)", reply)
+    return bool(named) + SequenceMatcher(None, reply, choice).ratio()
 
 
 def _with_candidates(examples: Sequence[Example]) -> list[int]:

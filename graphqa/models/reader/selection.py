@@ -1,6 +1,6 @@
-"""Which passages the reader reads, and a scorer that learns to choose them better than the rule."""
+"""Which passages the reader reads: a retriever's, the rule's, or those of a scorer that learns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +13,21 @@ from graphqa.nn import CliqueEdges, GatedCliqueConv
 from graphqa.storage.layout import ENTITY_EDGES, Layout
 from graphqa.text.tfidf import tfidf_order
 
+#: Gives the positions of the documents to read, in order, and then of the best, best first.
+Selector = Callable[[Example], tuple[list[int], list[int]]]
+
 _FEWEST, _MOST = 2, 5
 _EVEN_ODDS = -0.5  # missing a passage costs more than reading one too many
 
 
 def by_tfidf(example: Example) -> list[int]:
     return tfidf_order(example.question, [document.content for document in example.documents])
+
+
+def by_retriever(example: Example, selector: Selector) -> list[int]:
+    if len(example.documents) < 2:
+        return list(range(len(example.documents)))
+    return _filled(example, *selector(example))
 
 
 def by_rule(
@@ -33,10 +42,13 @@ def by_rule(
     ):
         ranked, parent = reranked(rank, rule_odds, own_odds), parents.tolist()
         chain = in_chain_order(worth_reading(ranked, own_odds.tolist(), parent), parent)
-        if example.candidates:  # any passage may speak for a candidate, so fill the prompt
-            chain += [doc for doc in ranked if doc not in chain]
-        selections.append(chain)
+        selections.append(_filled(example, chain, ranked))
     return selections
+
+
+def _filled(example: Example, chain: list[int], ranked: list[int]) -> list[int]:
+    """Any passage may speak for a candidate, so with candidates the next best fill the prompt."""
+    return chain + [doc for doc in ranked if doc not in chain] if example.candidates else chain
 
 
 def reranked(rank: Tensor, rule_odds: Tensor, odds: Tensor) -> list[int]:

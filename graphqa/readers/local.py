@@ -1,0 +1,102 @@
+"""What the readers share that run a model of the hub on this machine."""
+
+import re
+from collections.abc import Container, Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import torch
+
+from graphqa.errors import GraphQAError
+from graphqa.readers.base import Prompt, Reader
+from graphqa.readers.compact import make_compact
+from graphqa.readers.settings import LanguageModelSettings
+from graphqa.text.pretrained import load_pretrained, quiet_transformers, weights_fingerprint
+
+_WORD = re.compile(r"\s*\S+")
+_NO_LIMIT = 1 << 30
+
+
+class LocalReader(Reader):
+    """A frozen model and its tokenizer."""
+
+    settings_type = LanguageModelSettings
+    auto_class: ClassVar[str]
+
+    def __init__(self, settings: Any) -> None:
+        super().__init__(settings)
+        if settings.endpoint:
+            raise GraphQAError("This kind of reader uses no endpoint. Pass --set reader=server.")
+        self.tokenizer, self.model = load_pretrained(settings.model, self.auto_class, "model")
+        make_compact(self.model, settings.weights)
+        # T5's positions are relative, so only its tokenizer names a length, which is no limit.
+        config = self.model.config.get_text_config()
+        self._positions = _NO_LIMIT
+        for name in ("max_position_embeddings", "max_encoder_position_embeddings"):
+            if positions := getattr(config, name, None):
+                self._positions = min(positions, self.tokenizer.model_max_length)
+        self._longest_prompt = self._positions
+
+    @cached_property
+    def fingerprint(self) -> str:  # type: ignore[override]
+        return weights_fingerprint(self.model)
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)  # dropout would make step 0 differ from the pretrained model
+
+    def token_ends(self, text: str) -> list[int]:
+        joining_space = [0] * (not self.tokenizer.is_fast)  # to ByT5 it is a token
+        return joining_space + [end for _, end in self._spans(text)]
+
+    def count_tokens(self, prompt: str) -> int:
+        return len(self._prompt_ids(prompt))
+
+    def _prompt_ids(self, prompt: str) -> list[int]:
+        return self._ids(prompt)
+
+    def _ids(self, text: str, marks: bool = True) -> list[int]:
+        return self.tokenizer(text, add_special_tokens=marks, verbose=False)["input_ids"]
+
+    def _spans(self, text: str, marks: bool = False) -> list[tuple[int, int]]:
+        """Where each token lies. The marks around a text have empty spans."""
+        if self.tokenizer.is_fast:
+            options = {"add_special_tokens": marks, "return_offsets_mapping": True}
+            return self.tokenizer(text, verbose=False, **options)["offset_mapping"]
+        # ByT5's and M2M100's keep no offsets, so a word's last token stands for all of it.
+        spans = []
+        for word in _WORD.finditer(text):
+            spans += [(word.start(), word.start())] * (len(self._ids(word[0], False)) - 1)
+            spans.append(word.span())
+        before = self._ids(text).index(self._ids(text, False)[0]) if marks and spans else 0
+        return [(0, 0)] * before + spans
+
+    def _declining_text(self, prompt: Prompt) -> str:
+        """It is a little longer than the prompt, which may have filled the model's positions."""
+        context = " ".join(prompt.passages)
+        while context and (over := self._excess(prompt._declining_text(context))):
+            context = context[: [0, *self.token_ends(context)[:-over]][-1]]
+        return prompt._declining_text(context)
+
+    def _generate(self, most_tokens: int, **inputs: Any) -> Iterator[tuple[list[int], float, bool]]:
+        """Each greedy answer's tokens, its probability, and whether it was cut."""
+        with quiet_transformers():
+            written = self.model.generate(
+                **inputs,
+                max_new_tokens=most_tokens,
+                min_length=0,
+                do_sample=False,
+                num_beams=1,
+                return_dict_in_generate=True,
+                output_scores=True,
+            )
+        steps = torch.stack([step.log_softmax(1).amax(1) for step in written.scores], dim=1)
+        # BART is made to end at the last step, whether it is done or not.
+        most_tokens -= self.model.generation_config.forced_eos_token_id is not None
+        for row, own in zip(written.sequences[:, -steps.size(1) :].tolist(), steps, strict=True):
+            length = next((at for at, id in enumerate(row) if id in self._endings), len(row))
+            yield row[:length], float(own[: length + 1].sum().exp()), length >= most_tokens
+
+    @cached_property
+    def _endings(self) -> Container[int]:
+        endings = self.model.generation_config.eos_token_id
+        return endings if isinstance(endings, list) else [endings]
