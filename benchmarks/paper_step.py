@@ -12,12 +12,13 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from benchmarks.common import DATA, conceptnet_index, measured, print_table, race
 from graphqa import read_examples
-from graphqa._memory import keep_freed_memory
-from graphqa.graphs.builder import GraphBuilder
-from graphqa.models.mhpgm import Mhpgm
+from graphqa.cli.allocator import keep_freed_memory
+from graphqa.graphs.builder import build
+from graphqa.graphs.question_graph import channels_of, from_fields
+from graphqa.models.mhpgm.model import Mhpgm
 from graphqa.nn import BiLSTM, SelfAttention
 from graphqa.nn._similarity import TrilinearSimilarity
-from graphqa.training.batches import Loaded
+from graphqa.training.batches import Loader
 from graphqa.training.recipe import Recipe
 
 ELMO = {"contextual_layers": 3, "contextual_channels": 1024}
@@ -59,14 +60,18 @@ def print_step(kind, size, tokens):
     recipe = Recipe.load("noic-paper").updated({**changes, "max_context_tokens": tokens})
     examples = list(read_examples(DATA / "narrativeqa", split="train"))
     long = [e for e in examples if len(e.documents[0].text.split()) >= tokens]
-    builder = GraphBuilder(recipe.graph)
-    loaded = Loaded.collate(builder.build(long[:: len(long) // size][:size]), torch.device("cpu"))
+    cpu, chosen = torch.device("cpu"), long[:: len(long) // size][:size]
+    builder, _ = recipe.graph_config().open(cpu)
+    graphs = [from_fields(fields) for _, fields in build(builder, chosen)]
+    loaded = Loader(None, cpu).collate(graphs, chosen)
     batch = loaded.batch
     batch.context_x, batch.query_x = (
         torch.randn(len(x), 3072) for x in (batch.context_x, batch.query_x)
     )
-    layout = builder.blueprint.layout.model_copy(update=ELMO)
-    model = Mhpgm(recipe.model, layout, Mhpgm.study(recipe.model, examples))
+    batch.concept_vector = torch.randn(len(batch.concept_x), ELMO["contextual_channels"])
+    layout = builder.layout.model_copy(update={**ELMO, "channels": channels_of(batch)})
+    settings = recipe.parts["model"]
+    model = Mhpgm(settings, layout, Mhpgm.gather_statistics(settings, examples))
     optimizer, losses = torch.optim.Adam(model.parameters(), fused=True), []
 
     def step():

@@ -12,9 +12,10 @@ import click
 
 from benchmarks.common import WORK, print_table
 from graphqa import GraphDataset, GraphQAError, build_graphs, fit
-from graphqa._workers import workers
 from graphqa.cli import options
 from graphqa.metrics import score
+from graphqa.runtime.workers import join_workers
+from graphqa.storage.formats import RUN
 from graphqa.training.recipe import Recipe
 
 
@@ -64,7 +65,8 @@ def folder_for(kind, *identity):
 
 def graphs(path, split, recipe, settings, limit):
     """Rows whose graphs are alike share a store."""
-    out = folder_for("store", path.resolve(), split, Recipe.load(recipe).updated(settings).graph)
+    config = Recipe.load(recipe).updated(settings).graph_config()
+    out = folder_for("store", path.resolve(), split, config)
     if not out.exists():
         build_graphs(
             path, out, recipe=recipe, settings=settings, split=split if path.is_dir() else None
@@ -80,17 +82,17 @@ def measure(row, train, dev, settings, conceptnet, limit):
         settings["conceptnet"] = str(conceptnet)
     training = graphs(train, "train", row.recipe, settings, limit)
     testing = graphs(dev, "valid", row.recipe, settings, limit)
-    out = folder_for("run", train.resolve(), row.recipe, settings, limit)
     # The store may have been built for another row, so this row's whole recipe is spelled out.
     recipe = Recipe.load(row.recipe).updated(settings)
-    own = recipe.model.model_dump() | recipe.training.model_dump()
+    own = {role: recipe.parts[role].model_dump() for role in ("model", "training")}
+    out = folder_for("run", train.resolve(), recipe.full_dict(), limit)
     run = fit(training, out, recipe=row.recipe, settings=own, resume=True)
     examples = [testing.example(i) for i in range(len(testing))]
     metrics = score([p.answer for p in run.predict(testing)], examples, meteor=False)
     name = "accuracy" if "accuracy" in metrics else "rouge_l"
     return (
         row.name,
-        f"{len(training):,} / {len(testing):,}",
+        f"{RUN.read_fields(out)['train_examples']:,} / {len(testing):,}",
         f"{name} {metrics[name]:.1f}",
         row.published,
     )
@@ -113,7 +115,7 @@ def main(table, train, dev, settings, conceptnet, limit):
         ]
     except GraphQAError as error:
         raise click.ClickException(str(error)) from error
-    if workers().is_main_process:
+    if join_workers().is_main:
         print_table(table, ["model", "train / dev examples", "here", "published, on dev"], rows)
 
 

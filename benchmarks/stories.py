@@ -24,11 +24,14 @@ MEMORIES = {  # the strategy that selects paths, and what NOIC makes of them
     "selected paths": ("paths", "paths"),
     "R-GCN over the selected paths": ("paths", "concepts"),
 }
+# As the `*-paper` recipes have them, but at the widths of `noic`.
+PRETRAINED_GRAPHS = {"concept_vectors": True, "encoder_precision": "bf16"}
+PRETRAINED = {"pretrained_words": True, "holdout": 0, "epochs": SHORT_EPOCHS}
 
 
-def store(split, strategy="paths"):
+def store(split, strategy="paths", **changes):
     # A story is one document, so `noic` would not read its entity graph.
-    settings = {"strategy": strategy, "entity_graph": False}
+    settings = {"strategy": strategy, "entity_graph": False, **changes}
     arguments = {"recipe": "noic", "conceptnet": conceptnet_index(), "settings": settings}
     return GraphDataset(built(f"stories-{split}-{strategy}", STORIES, split=split, **arguments))
 
@@ -50,6 +53,17 @@ def memory_rows():
         yield name, f"{scores.mean():.1f}", gain
 
 
+def pretrained_rows():
+    train, valid = (store(split, **PRETRAINED_GRAPHS) for split in ("train", "valid"))
+    examples, baseline = list(read_examples(STORIES, split="valid")), None
+    for memory in ("none", "paths"):
+        run = fitted("noic-pretrained", train, settings={"memory": memory, **PRETRAINED})
+        scores = scores_of(answered("noic-pretrained", run, valid, beams=1), examples)
+        gain = "" if baseline is None else paired_interval(scores, baseline)
+        baseline = scores if baseline is None else baseline
+        yield memory, f"{scores.mean():.1f}", gain
+
+
 def noic_rows():
     examples = list(read_examples(STORIES, split="valid"))
     metrics = score([prediction.answer for prediction in noic_predictions()], examples)
@@ -63,6 +77,11 @@ TABLES = {
         f"Memories after {SHORT_EPOCHS} epochs, greedy, on valid",
         ["memory", "ROUGE-L", "gain (95% interval)"],
         memory_rows,
+    ),
+    "pretrained": (
+        "The same with pretrained words and concepts, trained on all of train",
+        ["memory", "ROUGE-L", "gain (95% interval)"],
+        pretrained_rows,
     ),
 }
 

@@ -1,12 +1,13 @@
 """The entity graph: a node for each mention, with group ids in place of edges."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby, repeat
+from itertools import groupby
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt
+from torch import Tensor
 from torch_geometric.data import Data
 
 from graphqa.errors import TooLarge
@@ -81,6 +82,8 @@ class EntityGraphSettings(Settings):
     """The paper's selection of paths, or one of the two it is compared with."""
     max_paths: NonNegativeInt = 0
     """How many of a question's paths are listed, the best first; 0 for all."""
+    concept_vectors: bool = False
+    """Give the concepts of those paths their pretrained vectors, so that none is unknown."""
 
 
 @register_builder("entities")
@@ -88,7 +91,9 @@ class EntityGraphBuilder(GraphBuilder):
     """Builds the graphs of `bag`, `noic` and `reader`. Override `graph` to add to them."""
 
     settings_type = EntityGraphSettings
-    half_precision = frozenset({"x", "query_x", "context_x", "place", "passage_x"})
+    half_precision = frozenset(
+        {"x", "query_x", "context_x", "concept_vector", "place", "passage_x"}
+    )
 
     def __init__(self, settings: Any, **options: Any) -> None:
         # A run finds names as its training graphs did, whatever is installed by then.
@@ -103,8 +108,12 @@ class EntityGraphBuilder(GraphBuilder):
         if settings.encoder != "none":
             encoder = self._load_encoder()
         self._encoders = [own for own in (self._glove, encoder) if own]
+        self._gives_concept_vectors = bool(
+            settings.concept_vectors and self._conceptnet and self._encoders
+        )
         self._prepared: dict[int, tuple[Example, Fields | TooLarge]] = {}
         self._vectors: Fields | None = None
+        self._concepts: Fields = {}
         self.layout = Layout(
             word_channels=self._glove.channels if self._glove else 0,
             contextual_channels=encoder.channels if encoder else 0,
@@ -127,8 +136,11 @@ class EntityGraphBuilder(GraphBuilder):
         _, fields = self._prepared[id(example)]
         if isinstance(fields, TooLarge):
             raise fields
-        vectors = {} if self._vectors is None else vector_fields(example, fields, self._vectors)
-        return from_fields(fields | vectors)
+        if self._vectors is None:
+            return from_fields(fields)
+        graph = from_fields(fields | vector_fields(example, fields, self._vectors))
+        self._add_concept_vectors(graph, self._concepts)
+        return graph
 
     def _prepare_to_store(self, examples: Sequence[Example]) -> None:
         if self.settings.store_vectors:
@@ -139,9 +151,28 @@ class EntityGraphBuilder(GraphBuilder):
     def _completed(self, graphs: list[Data], examples: Sequence[Example]) -> list[Data]:
         pairs = list(zip(examples, graphs, strict=True))
         vectors = self._encode(pairs, _tokenize_all(examples))
+        concepts = self._encode_concepts(graphs)
         for example, graph in pairs:
             graph.update({n: v.float() for n, v in vector_fields(example, graph, vectors).items()})
+            self._add_concept_vectors(graph, concepts)
         return graphs
+
+    def _name_vectors(self, names: Sequence[str]) -> Tensor:
+        """Of words or concepts that stand in no text: GloVe's vector, and then the encoder's."""
+        with autocast(self.device, self.settings.encoder_precision):
+            parts = [encoder._name_vectors(names) for encoder in self._encoders]
+        return torch.cat([torch.empty(len(names), 0), *parts], dim=1)
+
+    def _encode_concepts(self, graphs: Iterable[Data]) -> Fields:
+        if not self._gives_concept_vectors:
+            return {}
+        names = sorted({name for graph in graphs for name in graph.concepts})
+        return dict(zip(names, self._name_vectors(names).half(), strict=True))
+
+    def _add_concept_vectors(self, graph: Data, vectors: Fields) -> None:
+        if self._gives_concept_vectors:
+            nothing = torch.empty(0, self.layout.word_channels + self.layout.contextual_channels)
+            graph.concept_vector = torch.vstack([nothing, *(vectors[n] for n in graph.concepts)])
 
     def _prepare(self, examples: Sequence[Example], vectors: bool) -> None:
         """A text that repeats is tokenised, tagged and encoded once."""
@@ -152,7 +183,8 @@ class EntityGraphBuilder(GraphBuilder):
         named = {text: tokens[text] for e in examples if self._needs_names(e) for text in _texts(e)}
         names = find_names([*named.values()], self.settings.names) if named else []
         self._names = dict(zip(named, names, strict=True))
-        for example, subgraph in zip(examples, self._subgraphs(examples), strict=False):
+        subgraphs = self._subgraphs(examples)
+        for example, subgraph in zip(examples, subgraphs, strict=True):
             try:
                 self._prepared[id(example)] = example, self._fields(example, subgraph)
             except TooLarge as error:
@@ -160,6 +192,7 @@ class EntityGraphBuilder(GraphBuilder):
         if vectors:
             built = [(e, own) for e, own in self._prepared.values() if isinstance(own, dict)]
             self._vectors = self._encode(built, tokens)
+            self._concepts = self._encode_concepts(subgraphs)
 
     def _encode(self, graphs: list[tuple[Example, Any]], tokens: Mapping[str, Tokens]) -> Fields:
         with autocast(self.device, self.settings.encoder_precision):
@@ -169,9 +202,9 @@ class EntityGraphBuilder(GraphBuilder):
             self._glove.unknown_words = 0
         return vectors
 
-    def _subgraphs(self, examples: Sequence[Example]) -> Iterable[Data | None]:
+    def _subgraphs(self, examples: Sequence[Example]) -> list[Any]:
         if self._conceptnet is None:
-            return repeat(None)
+            return [None] * len(examples)
         tokens, settings = self._tokens, self.settings
         groups = (
             ([tokens[e.question] for e in group], [tokens[d.content] for d in documents])
@@ -180,7 +213,7 @@ class EntityGraphBuilder(GraphBuilder):
         found = self._conceptnet.subgraphs(
             groups, match=settings.match, strategy=settings.strategy, jobs=self.jobs
         )
-        return (subgraph for group in found for subgraph in group)
+        return [subgraph for group in found for subgraph in group]
 
     def _fields(self, example: Example, subgraph: Data | None) -> Fields:
         settings = self.settings
@@ -252,7 +285,7 @@ class EntityGraphBuilder(GraphBuilder):
 
     def _why_empty(self, example: Example, graph: Data) -> str:
         if not any(document.content.strip() for document in example.documents):
-            return "they have no documents"
+            return "they have no documents (the recipes commonsense and kgqa need none)"
         settings = self.settings
         only_nodes = settings.entity_graph and not (settings.sequence or settings.chains)
         return "their documents mention no entity" if only_nodes and not graph.num_nodes else ""

@@ -2,18 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 from torch.nn.utils.rnn import pad_sequence
 
 from graphqa.registry import ENCODERS, Settings, register_encoder
 from graphqa.text.pretrained import load_pretrained, weights_fingerprint
 from graphqa.text.spans import span_means
-from graphqa.text.tokens import Tokens
+from graphqa.text.tokens import Tokens, tokenize
 
 _WINDOW = 256
 _OVERLAP = 48
@@ -49,6 +50,17 @@ class Encoder(ABC):
         A text's vectors do not depend on the other texts, or on earlier calls.
         """
 
+    def _word_vectors(self, texts: Sequence[str]) -> list[Tensor]:
+        """`[words, channels]` for each text: the mean of the layers."""
+        encoded = self.encode([*map(tokenize, texts)])
+        return [own.unflatten(1, (self.layers, self.channels)).mean(1) for own in encoded]
+
+    def _name_vectors(self, names: Sequence[str]) -> Tensor:
+        """`[names, channels]` for words or concepts, such as `ice_cream`, that stand in no text."""
+        words = self._word_vectors([name.replace("_", " ") for name in names])
+        means = [own.sum(0, keepdim=True) / max(len(own), 1) for own in words]
+        return torch.cat([torch.empty(0, self.channels), *means])
+
 
 def encoder_kind(name: str) -> str:
     """Which registered encoder the `encoder` setting means: it may also be a model or a folder."""
@@ -72,6 +84,7 @@ class HubEncoder(Encoder):
         self.fingerprint = weights_fingerprint(model)
         self._model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
         self._window = min(_WINDOW, self._tokenizer.model_max_length)
+        self._lone_pieces: dict[int, Tensor] = {}
 
     @torch.no_grad()
     def encode(self, texts: Sequence[Tokens]) -> list[Tensor]:
@@ -104,6 +117,30 @@ class HubEncoder(Encoder):
                 places += [offsets[i] for i in real[start:stop]]
             vectors.append(_word_means(texts[text], torch.cat(pieces), places))
         return vectors
+
+    @torch.no_grad()
+    def _name_vectors(self, names: Sequence[str]) -> Tensor:
+        """A name is the mean of its pieces, each read as a text of its own.
+
+        A graph has hundreds of thousands of names, and the pieces that spell them are few.
+        """
+        if not names:
+            return torch.empty(0, self.channels)
+        # Some tokenizers spell the start of a word only after a space.
+        spaced = [" " + name.replace("_", " ") for name in names]
+        spellings = self._tokenizer(spaced, add_special_tokens=False, verbose=False)["input_ids"]
+        pieces, places = torch.tensor(
+            [piece for own in spellings for piece in own], dtype=torch.long
+        ).unique(return_inverse=True)
+        new = [piece for piece in pieces.tolist() if piece not in self._lone_pieces]
+        frame = self._tokenizer("a", return_special_tokens_mask=True)
+        marks, start = frame["special_tokens_mask"], frame["special_tokens_mask"].index(0)
+        before, after = frame["input_ids"][:start], frame["input_ids"][start + marks.count(0) :]
+        for row, states in self._hidden_states([[*before, piece, *after] for piece in new]):
+            self._lone_pieces[new[row]] = states.mean(0)
+        rows = [self._lone_pieces[piece] for piece in pieces.tolist()]
+        offsets = torch.tensor([0, *accumulate(map(len, spellings))][:-1])
+        return embedding_bag(places, torch.stack(rows or [torch.zeros(self.channels)]), offsets)
 
     def _hidden_states(self, windows: list[list[int]]) -> Iterator[tuple[int, Tensor]]:
         """Batches windows of like length, since padding costs as much as text."""

@@ -4,11 +4,13 @@ import math
 
 import pytest
 import torch
+from torch.nn.functional import pad
+from torch.testing import assert_close
 
 from benchmarks.riddles import write_riddles
-from graphqa import Document, Example, GraphDataset, build_graphs, evaluate, fit
-from graphqa.models.beam_search import beam_search
-from graphqa.models.vocabulary import END, START, Context, Vocabulary
+from graphqa import Document, Example, GraphDataset, GraphQAError, build_graphs, evaluate, fit
+from graphqa.models.mhpgm.beam_search import beam_search
+from graphqa.models.mhpgm.vocabulary import END, START, UNKNOWN, Context, Vocabulary
 from graphqa.nn import PointerGenerator
 from graphqa.text.tags import tagger_installed
 from graphqa.text.tokens import tokenize
@@ -88,8 +90,66 @@ def test_the_paper_recipes_run_on_the_papers_encoders(data, party, tales, tmp_pa
     assert ("x" in GraphDataset(tmp_path / "s")[0]) == (recipe == "bag-paper")
     run = fit(tmp_path / "s", tmp_path / "run")
     assert run.model.vectors.mix.count_nonzero() == 3  # it began at zero
-    assert math.isfinite(json.loads((tmp_path / "run/run.json").read_text())["history"][0]["loss"])
+    manifest = json.loads((tmp_path / "run/run.json").read_text())
+    assert math.isfinite(manifest["history"][0]["loss"])
+    assert manifest["train_examples"] == counts["examples"]
     assert evaluate(tmp_path / "run", tmp_path / "s")["examples"] == counts["examples"]
+
+
+@pytest.fixture(scope="module")
+def glove(tmp_path_factory):
+    """Vectors for the concepts of `tales`, most of which no vocabulary holds."""
+    path = tmp_path_factory.mktemp("glove") / "vectors.txt"
+    words = ["the", "lady", "mother", "daughter", "house", "child", "pump", "water"]
+    vectors = torch.randn(len(words), 6, generator=torch.Generator().manual_seed(0))
+    table = dict(zip(words, vectors.half().float(), strict=True))
+    path.write_text("".join(f"{w} {' '.join(map(str, v.tolist()))}\n" for w, v in table.items()))
+    return path, table
+
+
+def untrained_noic_paper(tales, glove, folder, **changes):
+    """Its model, started from the pretrained vectors, and the first graph."""
+    settings = {"encoder": "none", "word_vectors": glove[0], "epochs": 0, "min_count": 2}
+    settings |= {"word_channels": 8, "lstm_channels": 4, "decoder_channels": 4, **changes}
+    build_graphs(
+        tales[0], folder / "s", recipe="noic-paper", settings=settings, conceptnet=tales[1]
+    )
+    run = fit(folder / "s", folder / "run")
+    run.model._start_from(run._builder._name_vectors)
+    _, loaded = next(run._batches(GraphDataset(folder / "s")[:1]))
+    return run.model, loaded.batch
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_words_and_unseen_concepts_start_from_their_vectors(tales, glove, tmp_path, stored):
+    model, batch = untrained_noic_paper(tales, glove, tmp_path, store_vectors=stored)
+    ids, table = model.vocabulary.ids, glove[1]
+    assert_close(model.embedding.weight[ids["the"]], pad(table["the"], (0, 2)))
+    assert model.embedding.weight[ids["brand"]].all()  # GloVe lacks it
+    [names] = batch.concepts
+    assert "child" in {*names} - {*ids}  # it is in no story
+    assert_close(model.embed_concepts(batch), pad(torch.stack([table[n] for n in names]), (0, 2)))
+
+
+def test_wide_vectors_keep_words_and_concepts_in_one_space(tales, glove, tmp_path):
+    model, batch = untrained_noic_paper(tales, glove, tmp_path, word_channels=3, min_count=1)
+    mother = model.embedding.weight[model.vocabulary.ids["mother"]]
+    assert_close(model.unseen_concepts(glove[1]["mother"]), mother)
+    assert len(model.embed_concepts(batch).unique(dim=0)) == len(batch.concepts[0])
+
+
+def test_without_their_vectors_unknown_concepts_are_counted(tales, glove, tmp_path):
+    model, batch = untrained_noic_paper(tales, glove, tmp_path, concept_vectors=False, min_count=1)
+    unknown = model.embedding.weight[UNKNOWN]
+    assert_close(model.embed_concepts(batch)[batch.concepts[0].index("child")], unknown)
+    assert model.counts == {"concepts hold a word that is read as <unknown>": 1}
+
+
+@pytest.mark.parametrize("recipe", ["bag", "noic"])
+def test_questions_without_documents_are_refused(write_lines, tmp_path, recipe):
+    path = write_lines([{"question": "Which?", "candidates": ["a", "b"], "answers": ["a"]}])
+    with pytest.raises(GraphQAError, match=r"they have no documents.*commonsense"):
+        build_graphs(path, tmp_path / "s", recipe=recipe, settings={"encoder": "none"})
 
 
 def test_missing_encoders_say_where_to_get_them(party, tmp_path, cli):

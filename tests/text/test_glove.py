@@ -56,6 +56,7 @@ def test_exact_case_then_lower_case_then_zeros(load):
         ROWS.replace(" ", "\t"),
         ROWS.replace(" ", "  "),
         ROWS.rstrip(),
+        ROWS.encode("utf-16"),
     ],
 )
 def test_the_way_a_file_was_saved_makes_no_difference(load, content):
@@ -113,7 +114,6 @@ def test_a_repeated_word_keeps_its_first_vector_and_is_counted(load, caplog):
         (ROWS + "broken 1 nan", "line 6: 'nan' is not a number"),
         (ROWS + "huge 1 1e60", "line 6: a number is too large"),
         ("6 2\n" + ROWS, "promises 6 words, and 5 follow"),
-        (ROWS.encode("utf-16"), "line 1: .* in UTF-8"),
     ],
 )
 def test_a_fault_is_named_with_its_line(load, content, message):

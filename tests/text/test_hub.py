@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from graphqa import GraphQAError
-from graphqa.text.hub import HubEncoder
+from graphqa.text.encoders import HubEncoder
 from graphqa.text.tokens import tokenize
 
 
@@ -36,6 +36,21 @@ def test_windows_give_each_word_of_a_long_text_its_own_vector(tiny_models, monke
     words = [["red", "cat", "sun", "map", "ten", "ice", "oak"][i * i % 7] for i in range(10_000)]
     [vectors] = encoder.encode([tokenize(" ".join(words))])
     assert vectors[:, 0].tolist() == encoder._tokenizer.convert_tokens_to_ids(words)
+
+
+@pytest.mark.parametrize("model", ["bert", "t5"])
+def test_a_name_is_the_mean_of_its_pieces_each_read_alone(tiny_models, model):
+    encoder = HubEncoder(str(tiny_models / model))
+
+    def alone(word):
+        ids = encoder._tokenizer(word, return_tensors="pt")["input_ids"]
+        return encoder._model(input_ids=ids).last_hidden_state[0].mean(0)
+
+    encoder._name_vectors(["cream"])
+    expected = [(alone("sun") + alone("cream")) / 2, alone("sun")]
+    assert_close(encoder._name_vectors(["sun_cream", "sun"]), torch.stack(expected))
+    assert encoder._name_vectors([]).shape == (0, 16)
+    assert encoder._name_vectors([""]).isfinite().all()
 
 
 def test_a_model_that_cannot_be_loaded_says_how_to_point_at_a_folder(tmp_path):

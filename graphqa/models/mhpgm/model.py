@@ -1,7 +1,7 @@
 """MHPGM (Bauer, Wang and Bansal, 2018) writes an answer. With a memory, it is MHPGM + NOIC."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -39,6 +39,7 @@ from graphqa.text.spans import span_means
 logger = logging.getLogger(__name__)
 
 _ANSWERS_AT_ONCE = 16
+_WORD_DEVIATION = 0.3  # about that of the frozen vectors
 
 
 class ReasoningCell(nn.Module):
@@ -77,7 +78,7 @@ class Mhpgm(Model):
         require(layout.sequence, "contexts as sequences", "--recipe noic or --recipe mhpgm")
         self.vocabulary = Vocabulary(statistics["words"])
         self.embedding = nn.Embedding(len(self.vocabulary), settings.word_channels)
-        nn.init.normal_(self.embedding.weight, std=0.3)  # about as large as the frozen vectors
+        nn.init.normal_(self.embedding.weight, std=_WORD_DEVIATION)
         self.vectors = WordVectors(layout, settings.use_contextual)
         self.vector_dropout = _ChannelDropout(settings.vector_dropout)
         width = settings.word_channels + self.vectors.out_channels
@@ -116,6 +117,12 @@ class Mhpgm(Model):
             squash_switch=settings.squash_switch,
             track_copies=settings.track_copies,
         )
+        self._pretrained_channels = layout.word_channels or layout.contextual_channels
+        self.unseen_concepts = None
+        if "concept_vector" in layout.channels and self.memories.keys() - {"entities"}:
+            self.unseen_concepts = nn.Linear(
+                layout.channels["concept_vector"], settings.word_channels
+            )
 
     @classmethod
     def gather_statistics(cls, settings: MhpgmSettings, examples: Iterable[Example]) -> Statistics:
@@ -225,12 +232,20 @@ class Mhpgm(Model):
         ]
 
     def embed_concepts(self, batch: Batch) -> Tensor:
-        """A concept such as `ice_cream` is the mean of its words."""
+        """A concept such as `ice_cream` is the mean of its words, if the vocabulary has them all.
+
+        Any other is read from its pretrained vector, where the graphs have those.
+        """
         phrases = [name.split("_") for names in batch.concepts for name in names]
         ids = [self.vocabulary.ids.get(word, UNKNOWN) for words in phrases for word in words]
         lengths = batch.num_concepts.new_tensor([len(words) for words in phrases])
-        ends = lengths.cumsum(0)
-        return span_means(self.embedding(lengths.new_tensor(ids)), ends - lengths, ends)
+        ends, words = lengths.cumsum(0), lengths.new_tensor(ids)
+        means = span_means(self.embedding(words), ends - lengths, ends)
+        unseen = span_means((words == UNKNOWN).float()[:, None], ends - lengths, ends) > 0
+        if self.unseen_concepts is None:
+            self.counts["concepts hold a word that is read as <unknown>"] += int(unseen.sum())
+            return means
+        return torch.where(unseen, self.unseen_concepts(batch.concept_vector), means)
 
     def log_likelihoods(
         self,
@@ -266,6 +281,24 @@ class Mhpgm(Model):
             length_penalty=self.settings.length_penalty,
         )
 
+    @torch.no_grad()
+    def _start_from(self, name_vectors: Callable[[Sequence[str]], Tensor]) -> None:
+        """Words start from their pretrained vectors, and unseen concepts in the same space."""
+        if not (self.settings.pretrained_words and self._pretrained_channels):
+            return
+        vectors = name_vectors([*self.vocabulary.ids])[:, : self._pretrained_channels]
+        found = vectors.any(1)  # GloVe gives zeros for a word that it lacks
+        if missing := int((~found).sum()):
+            logger.info("%d words have no pretrained vector, and start at random.", missing)
+        if not found.any():
+            return
+        weight, bias = _resizing(vectors[found], self.settings.word_channels)
+        ids = torch.tensor([*self.vocabulary.ids.values()])
+        self.embedding.weight[ids[found]] = nn.functional.linear(vectors[found], weight, bias)
+        if self.unseen_concepts is not None:
+            self.unseen_concepts.weight[:, : vectors.size(1)] = weight
+            self.unseen_concepts.bias[:] = bias
+
     @classmethod
     def _reads_paths(cls, settings: MhpgmSettings) -> bool:
         return bool({*settings.memory} - {"entities"})
@@ -293,6 +326,16 @@ class Mhpgm(Model):
                 "entities",
                 EntityMemory(layout, self.vectors.out_channels, channels, settings.hops),
             )
+
+
+def _resizing(vectors: Tensor, channels: int) -> tuple[Tensor, Tensor]:
+    """The weight and bias that pad narrow vectors, or keep wide ones' principal components."""
+    if vectors.size(1) <= channels:
+        return torch.eye(channels, vectors.size(1)), torch.zeros(channels)
+    variances, directions = torch.linalg.eigh(vectors.T.cov(correction=0))  # ascending
+    deviation = variances[-channels:].mean().clamp(min=1e-4).sqrt()
+    weight = directions[:, -channels:].T * _WORD_DEVIATION / deviation
+    return weight, -weight @ vectors.mean(0)
 
 
 class _ChannelDropout(nn.Dropout):

@@ -1,4 +1,4 @@
-"""The settings of MHPGM and NOIC. Their defaults are the paper's."""
+"""The settings of MHPGM and NOIC. The `*-paper` recipes change few of them."""
 
 from typing import Annotated, Literal
 
@@ -14,6 +14,8 @@ class MhpgmSettings(Settings):
 
     word_channels: PositiveInt = 256
     """The width of learned word vectors."""
+    pretrained_words: bool = False
+    """Start those from word_vectors or, without any, from the encoder's; else at random."""
     lstm_channels: PositiveInt = 128
     """The width of each direction of an LSTM."""
     decoder_channels: PositiveInt = 256
