@@ -8,6 +8,7 @@ import re
 import unicodedata
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import islice
 
 import numpy as np
 
@@ -41,9 +42,9 @@ def encode(text: str) -> list[int]:
     return list(map(_code, _TOKEN.findall(text)))
 
 
-def spans(text: str) -> list[tuple[int, int]]:
-    """Where in the text each number of `encode` comes from."""
-    return [token.span() for token in _TOKEN.finditer(text)]
+def spans(text: str, count: int | None = None) -> list[tuple[int, int]]:
+    """Where in the text each number of `encode` comes from, or each of the first `count`."""
+    return [token.span() for token in islice(_TOKEN.finditer(text), count)]
 
 
 def encode_passage(passage: Passage) -> np.ndarray:
@@ -56,7 +57,7 @@ def encode_passage(passage: Passage) -> np.ndarray:
 def words_at(passage: Passage, start: int, end: int) -> str:
     """The text behind `encode_passage(passage)[start:end]`, which lies within one field."""
     for _, text in _fields(passage):
-        places = spans(text)
+        places = spans(text, end)
         if start <= len(places):
             return " ".join(text[places[start - 1][0] : places[end - 2][1]].split())
         start, end = start - len(places) - 1, end - len(places) - 1

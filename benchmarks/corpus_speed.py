@@ -1,0 +1,150 @@
+"""What a corpus costs to build, update, open and search: `python -m benchmarks.corpus_speed`.
+
+Times are processor seconds on one thread.
+"""
+
+import gzip
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+
+import graphqa
+from benchmarks.common import DATA, measured, print_tables, race
+from benchmarks.retrieval import pooled
+from graphqa.documents.passage import Passage
+from graphqa.retrieval import indexing, vectors
+from graphqa.retrieval.index import CorpusIndex, CorpusSettings, Rows
+from graphqa.retrieval.query import Query
+from graphqa.training.retrievers import open_retriever
+
+FILES, SIZES, QUESTIONS = 1500, (100_000, 1_000_000), 100
+
+
+def seconds(job: Callable[[], object]) -> float:
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
+def building() -> Iterator[list[str]]:
+    from sentence_transformers import SentenceTransformer
+
+    records = json.loads(gzip.decompress((DATA / "pooled/musique_corpus.json.gz").read_bytes()))
+    records, peer = records[:FILES], SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+    with TemporaryDirectory() as name:
+        notes, corpus = Path(name) / "notes", Path(name) / "corpus"
+        notes.mkdir()
+        for number, record in enumerate(records):
+            (notes / f"{number}.md").write_text("# {title}\n\n{text}\n".format(**record))
+        graphqa.index_documents(notes / "0.md", Path(name) / "warm-up")
+        build = seconds(lambda: graphqa.index_documents(notes, corpus, jobs=1))
+        index = CorpusIndex.load(corpus)
+        texts = [indexing.content(index.passage(number)[1]) for number in range(len(index))]
+        embed = seconds(lambda: peer.encode(texts, show_progress_bar=False))
+        yield [
+            f"index {len(index):,} passages",
+            f"{build:.1f}",
+            f"{embed:.1f}",
+            f"{build / embed:.2f}",
+        ]
+        for number in range(0, FILES, 100):
+            with (notes / f"{number}.md").open("a") as file:
+                file.write("It was revised.\n")
+        update = seconds(lambda: graphqa.index_documents(notes, corpus, jobs=1))
+        yield [
+            "update 1%, beside the build",
+            f"{update:.2f}",
+            f"{build:.1f}",
+            f"{update / build:.3f}",
+        ]
+
+
+def searching() -> Iterator[list[str]]:
+    index, questions = pooled("musique")
+
+    def job(name: str) -> Callable[[], object]:
+        search = open_retriever(name).search
+        return lambda: [search(index, e.question, 5) for e, _ in questions[:QUESTIONS]]
+
+    times = race({name: job(name) for name in ("bm25", "dense", "hybrid", "graph")}, rounds=3)
+    for name, own in times.items():
+        yield [name, f"{1000 * own / QUESTIONS:.1f}", f"{own / times['hybrid']:.2f}"]
+
+
+def generate(size: int, out: Path) -> list[str]:
+    """Passages of Zipfian words and names, a tenth of which name one hub. The stand-in vectors are
+    mixtures of real ones, so that they cluster as real ones do."""
+    random, real = np.random.default_rng(0), pooled("musique")[0].codes
+    words = [f"w{number}" for number in range(50_000)]
+    drawn = (len(words) ** random.random((size, 24))).astype(int).tolist()
+    named = (size ** random.random((size, 3))).astype(int).tolist()
+
+    def passage(number: int) -> Passage:
+        own, names = [words[at] for at in drawn[number]], [f"N{at}" for at in named[number]]
+        own[4], own[11], own[18] = names
+        return Passage(
+            " ".join(own) + " in Hubland" * (number % 10 == 0), f"N{number}", document=number
+        )
+
+    parts = (range(start, start + 10_000) for start in range(0, size, 10_000))
+    rows = Rows.joined(Rows.of_passages("generated", [*map(passage, part)]) for part in parts)
+    halves = real >> 1
+    codes = halves[random.integers(len(real), size=size)]
+    codes += halves[random.integers(len(real), size=size)]
+    settings, files = CorpusSettings(), indexing.Files({"generated": rows}, {}, {"generated": []})
+    index = CorpusIndex.assemble(rows, codes, settings, settings.embedder().fingerprint)
+    out.mkdir()
+    indexing._write(out, 1, index, np.zeros(size, bool), files, {"generated": (0, 0, 0)}, None)
+    about = [10 * number for number in random.integers(size // 10, size=QUESTIONS).tolist()]
+    return [f"Who {' '.join(words[at] for at in drawn[n][:6])} of N{n} in Hubland?" for n in about]
+
+
+def probe(corpus: str, questions: list[str]) -> None:
+    """Runs in a process of its own, so that its memory is that of searching alone."""
+    index, search = CorpusIndex.load(corpus), open_retriever().search
+    jobs = {
+        "open": lambda: [CorpusIndex.load(corpus) for _ in questions],
+        "search": lambda: [search(index, question, 5) for question in questions],
+    }
+    times = race(jobs, rounds=2)
+    shares = []
+    for example, _ in pooled("musique")[1][:20]:
+        vector = Query(index, example.question).vector
+        exact = vectors.best(index.vectors.cosines(vector, np.arange(len(index))), 10)
+        shares.append(np.isin(exact, index.vectors.nearest(vector, 10)).mean())
+    print(json.dumps([times["open"], times["search"], np.mean(shares)]))
+
+
+def scale() -> Iterator[list[str]]:
+    for size in SIZES:
+        with TemporaryDirectory() as folder:
+            corpus = Path(folder) / "corpus"
+            questions = json.dumps(generate(size, corpus))
+            _, megabytes, output = measured("-m", __spec__.name, "probe", corpus, questions)
+        opening, search, share = json.loads(output)
+        times = [f"{1000 * own / QUESTIONS:.1f}" for own in (opening, search)]
+        yield [f"{size:,}", *times, f"{megabytes:.0f}", f"{100 * share:.1f}"]
+
+
+TABLES = {
+    "building": ("Building", ["", "seconds", "peer's seconds", "ratio"], building),
+    "searching": ("A search of pooled MuSiQue", ["", "ms", "times hybrid"], searching),
+    "scale": (
+        "Generated passages",
+        ["passages", "ms to open", "ms a search", "private MB", "% of the 10 nearest vectors"],
+        scale,
+    ),
+}
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    if sys.argv[1:2] == ["probe"]:
+        probe(sys.argv[2], json.loads(sys.argv[3]))
+    else:
+        print_tables(TABLES)
