@@ -35,6 +35,7 @@ from .knowledge.conceptnet import index_conceptnet as index_conceptnet
 from .knowledge.conceptnet import write_paths as write_paths
 from .knowledge.graph import KnowledgeGraph as KnowledgeGraph
 from .knowledge.graph import index_triples as index_triples
+from .knowledge.linking import Mention as Mention
 from .knowledge.paths import ConceptPath as ConceptPath
 from .models.base import Highlight as Highlight
 from .models.base import Model as Model

@@ -116,7 +116,7 @@ def compare(
         loaded, answer = _answerer(run, settings, device, corpus, None, None)
         if loaded.model._gives_answers:
             named = source if isinstance(on, str | os.PathLike) else examples
-            count_usable(named, lambda example: Model._objection(example, example.answerable))
+            count_usable(named, lambda example: Model._objection(example, True))
         return _Predicted(answer(source), examples, loaded.model._gives_answers)
 
     found = [[predict(run) for run in row] for row in members]

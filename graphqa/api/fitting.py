@@ -24,7 +24,7 @@ from graphqa.runtime.workers import Workers, join_workers, own_randomness
 from graphqa.storage.files import StrPath, sole_writer
 from graphqa.storage.formats import CHECKPOINT, RUN, TENSORBOARD, WEIGHTS
 from graphqa.storage.tensors import Weights, write_tensors
-from graphqa.training.batches import Loader, count_usable, examples_of, hold_out
+from graphqa.training.batches import Loader, examples_of, has_examples, hold_out
 from graphqa.training.card import write_card
 from graphqa.training.loop import Trainer
 from graphqa.training.parts import load_parts
@@ -214,17 +214,40 @@ def _choose_recipe(
 
 
 def _split(train: Graphs, valid: Graphs | None, recipe: Recipe) -> list[Graphs]:
-    for part in [train] if valid is None else [train, valid]:
-        count_usable(part, lambda example: recipe.model_type._objection(example, True))
+    train = _learnable(train, recipe)
     if valid is None:
         share, seed = recipe.training.holdout, recipe.training.holdout_seed
         return [train.index_select(part) for part in hold_out(train, share, seed)]
+    valid = _learnable(valid, recipe)
     if train._config and valid._config and not valid._config.matches(train._config):
         raise GraphQAError(
             f"{valid._name} and {train._name} were built in different ways. Build both "
             "with the same recipe and settings; `graphqa info` shows them."
         )
     return [train, valid]
+
+
+def _learnable(graphs: Graphs, recipe: Recipe) -> Graphs:
+    """Without the unanswerable examples, whose gold answer is not in their documents."""
+    model, kept = recipe.model_type, []
+    for position, example in enumerate(examples_of(graphs)):
+        if not example.answerable:
+            continue
+        if has_examples(graphs) and (cause := model._objection(example, True)):
+            raise GraphQAError(f"{graphs._name}, example {example.id}: {cause}")
+        kept.append(position)
+    if not kept:
+        raise GraphQAError(f"{graphs._name} holds only questions that are marked unanswerable.")
+    if model._needs_nodes and not any(graphs._stored(position).num_nodes for position in kept):
+        raise GraphQAError(
+            f"{graphs._name} holds only empty graphs, and {recipe.name} reads nothing else. Its "
+            "documents mention no candidate, or it was built with entity_graph=false."
+        )
+    if len(kept) == len(graphs):
+        return graphs
+    left_out = f"{len(graphs) - len(kept):,} of {len(graphs):,}"
+    logger.warning("%s: left out %s questions, which are unanswerable.", graphs._name, left_out)
+    return graphs.index_select(kept)
 
 
 def _without_checkpoint(out: Path, earlier: RunManifest, recipe: Recipe, device: Device) -> Run:

@@ -70,7 +70,7 @@ class BagSettings(Settings):
 @register_model("bag")
 class Bag(Model):
     settings_type = BagSettings
-    needs_candidates = True
+    needs_candidates = _needs_nodes = True
     needs_edges = False
 
     def __init__(self, settings: BagSettings, layout: Layout, statistics: Statistics) -> None:

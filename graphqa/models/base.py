@@ -65,6 +65,7 @@ class Model(nn.Module, ABC):
     needs_candidates: ClassVar[bool] = False
     needs_edges: ClassVar[bool] = True
     _needs_encoders: ClassVar[bool] = True
+    _needs_nodes: ClassVar[bool] = False
     _gives_answers: ClassVar[bool] = True
     #: The big things that stay outside a run, and that it is given as keyword arguments.
     _parts: ClassVar[tuple[str, ...]] = ()
@@ -105,7 +106,7 @@ class Model(nn.Module, ABC):
     @classmethod
     def _objection(cls, example: Example, training: bool) -> str:
         """Why it cannot use this example, if it cannot."""
-        if training and not example.answers:
+        if training and example.answerable and not example.answers:
             return "it has no gold answer. Only `graphqa predict` does without one."
         if cls.needs_candidates and not example.candidates:
             return (

@@ -100,13 +100,16 @@ def name_of(source: Source) -> str:
     return str(source) if isinstance(source, Examples) else "The input"
 
 
+def has_examples(source: Source) -> bool:
+    """False for a user's bare graphs, whose examples are blanks."""
+    return not isinstance(source, GraphList) or source.has_examples
+
+
 def count_usable(source: Source, objection: Callable[[Example], str]) -> int:
     """Counts the examples, and refuses before any slow work if one lacks what is needed."""
-    if isinstance(source, GraphList) and not source.has_examples:
-        return len(source)
     count = 0
     for example in examples_of(source):
-        if cause := objection(example):
+        if has_examples(source) and (cause := objection(example)):
             raise GraphQAError(f"{name_of(source)}, example {example.id}: {cause}")
         count += 1
     return count

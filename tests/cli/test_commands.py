@@ -1,9 +1,13 @@
+import inspect
 import json
 import os
 import subprocess
 import sys
+import typing
+from importlib import import_module
 
 import pytest
+from torch_geometric.data import Data
 
 import graphqa
 from graphqa.api import demonstration
@@ -34,6 +38,37 @@ def test_output_that_cannot_hold_a_letter_escapes_it(tmp_path):
 
 def test_every_public_name_can_be_imported():
     assert [getattr(graphqa, name).__name__ for name in graphqa.__all__] == graphqa.__all__
+
+
+def test_the_types_that_public_functions_return_are_public():
+    def ours(hint):
+        if getattr(hint, "__module__", "").startswith("graphqa") and isinstance(hint, type):
+            yield hint
+        for part in typing.get_args(hint):
+            yield from ours(part)
+
+    def return_type(function):
+        hint = function.__annotations__.get("return")
+        late = {own.__name__: own for own in [*public, Data]}  # imported for type checkers alone
+        return eval(hint, late | function.__globals__) if isinstance(hint, str) else hint
+
+    packages = [import_module(name) for name in ("graphqa", "graphqa.nn", "graphqa.metrics")]
+    public = [getattr(package, name) for package in packages for name in package.__all__]
+    members = [
+        getattr(member, "fget", member)
+        for kind in filter(inspect.isclass, public)
+        for name, member in inspect.getmembers_static(kind)
+        if not name.startswith("_")
+    ]
+    functions = [getattr(own, "__func__", own) for own in public + members]
+    returned = {
+        kind
+        for own in functions
+        if inspect.isfunction(own) and own.__module__.startswith("graphqa")
+        for kind in ours(return_type(own))
+    }
+    assert {graphqa.Run, graphqa.Prediction, graphqa.Hit} <= returned
+    assert returned - {*public} == set()
 
 
 def test_predict_then_score_is_evaluate(cli, run, party, party_store, write_lines, tmp_path):

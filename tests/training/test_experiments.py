@@ -12,6 +12,7 @@ from huggingface_hub import constants
 from scipy.stats import binomtest
 
 import graphqa
+from benchmarks import common
 from graphqa import GraphDataset, GraphQAError, Run, compare, fit, fit_seeds
 from graphqa.metrics import score
 from graphqa.metrics._significance import interval, paired_test
@@ -144,6 +145,27 @@ def test_a_card_is_renewed_until_someone_edits_it(seeds, party_store, tmp_path):
     fit(party_store, run, settings=QUICK, overwrite=True)
     fit(party_store, run, resume=True)
     assert card.read_text() == mine
+
+
+def test_a_benchmarks_cache_follows_its_inputs_and_its_recipe(party, tmp_path, monkeypatch):
+    monkeypatch.setattr(common, "WORK", tmp_path / "work")
+    data, recipe = Path(shutil.copy(party, tmp_path)), tmp_path / "mine.toml"
+    recipe.write_text('extends = "majority"')
+
+    def cached():
+        store = common.built("party", data, recipe=recipe)
+        return store, common.fitted("party", store)
+
+    first = cached()
+    data.write_text(party.read_text().partition("\n")[2])
+    second = cached()
+    assert [graphqa.info(run)["train_examples"] for _, run in (first, second)] == [24, 23]
+    recipe.write_text('extends = "tfidf"')
+    third = cached()
+    assert graphqa.info(third[1])["settings"]["architecture"] == "tfidf"
+    monkeypatch.setattr(graphqa, "build_graphs", None)
+    monkeypatch.setattr(graphqa, "fit", None)
+    assert cached() == third
 
 
 @pytest.fixture

@@ -2,12 +2,15 @@ import csv
 import json
 import logging
 import os
+import pkgutil
 import random
 import runpy
 import shutil
 import subprocess
 import sys
 import warnings
+from importlib import import_module
+from importlib.util import module_from_spec
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ import torch
 import transformers
 from torch.testing import assert_close
 
+import graphqa
 from graphqa import (
     GraphDataset,
     GraphQAError,
@@ -27,6 +31,7 @@ from graphqa import (
     read_examples,
 )
 from graphqa.models.bag import Bag
+from graphqa.registry import Registry
 from graphqa.storage import shards
 from graphqa.storage.files import sole_writer
 from graphqa.storage.tensors import read_tensors
@@ -79,6 +84,45 @@ def test_questions_about_one_story_are_held_out_together(write_lines, tmp_path):
     train, valid = hold_out(GraphDataset(tmp_path / "s"), 0.1, seed=0)
     assert (len(valid), sorted(train + valid)) == (6, list(range(60)))
     assert not {i % 20 for i in train} & {i % 20 for i in valid}
+
+
+def test_unanswerable_questions_are_counted_and_not_learned(write_lines, tmp_path, cli):
+    def musique(number, answerable):
+        text = f"Ada lives in Tarn{number}." if answerable else "Nothing."
+        return {
+            "id": f"2hop__{number}",
+            "question": "Where does Ada live?",
+            "paragraphs": [{"idx": 0, "title": "Ada", "paragraph_text": text}],
+            "answer": f"Tarn{number}" if answerable or number % 2 else "",
+            "answerable": answerable,
+        }
+
+    settings = {"encoder": "none", "epochs": 1, "holdout": 0.2, "beams": 1}
+    for name, kinds in [("full", (False, True)), ("ans", (True,)), ("none", (False,))]:
+        data = write_lines(musique(number, kind) for number in range(5) for kind in kinds)
+        build_graphs(data, tmp_path / name, recipe="mhpgm", settings=settings)
+    full, ans, none = (tmp_path / name for name in ("full", "ans", "none"))
+    assert "left out 5 of 10 questions" in cli("fit", full, "--out", tmp_path / "a").stderr
+    assert "left out" not in cli("fit", ans, "--out", tmp_path / "b").stderr
+    assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), atol=0, rtol=0)
+    assert json.loads(cli("evaluate", tmp_path / "a", full, "--json").stdout)["examples"] == 5
+    cli("fit", ans, "--valid", full, "--out", tmp_path / "c")
+    assert info(tmp_path / "c")["valid_examples"] == 5
+    cli("fit", none, "--out", tmp_path / "d", fails="only questions that are marked unanswerable")
+
+
+@pytest.mark.parametrize(
+    ("documents", "cause"), [([], "have no documents"), (["Nothing."], "mention no entity")]
+)
+def test_graphs_that_are_all_empty_are_refused(write_lines, tmp_path, cli, documents, cause):
+    record = {"question": "Where?", "candidates": ["Tarn", "Oss"], "answer": "Oss"}
+    data, store = write_lines([record | {"documents": documents}] * 3), tmp_path / "store"
+    build = ["build-graphs", data, "--out", store, "--set", "encoder=none"]
+    cli(*build, fails=f"all 3 examples .* are empty: .*{cause}")
+    assert not store.exists()
+    if documents:  # noic reads them, though it finds no node
+        cli(*build, "--recipe", "noic")
+        cli("fit", store, "--recipe", "bag", "--out", tmp_path / "run", fails="only empty graphs")
 
 
 def test_a_run_moves_and_follows_its_encoder(party, tiny_models, tmp_path):
@@ -140,6 +184,17 @@ def global_state():
     }
 
 
+def test_imports_change_no_global_state(monkeypatch):
+    """Each module is run once more, so that what its libraries do as they load does not count."""
+    found = pkgutil.walk_packages(graphqa.__path__, "graphqa.")
+    modules = [import_module(own.name) for own in found if own.name != "graphqa.__main__"]
+    monkeypatch.setattr(Registry, "register", lambda self, name: lambda part: part)
+    before = global_state()
+    for module in modules:
+        module.__loader__.exec_module(module_from_spec(module.__spec__))
+        assert global_state() == before, module.__name__
+
+
 def test_calls_change_no_global_state(party, party_store, tales, tiny_models, tmp_path):
     fit(party_store, tmp_path / "first")  # libraries set things up as they are first imported
     before = global_state()
@@ -156,7 +211,7 @@ def test_kills_are_resumed_to_the_same_result():
 
 
 WORKER = """
-import json, sys, graphqa
+import json, sys, torch, graphqa
 from graphqa.storage import shards
 
 def job(data, out):
@@ -170,6 +225,8 @@ def job(data, out):
 
 if __name__ == "__main__":
     job(*sys.argv[1:])
+    backend = torch.distributed.group.WORLD._get_backend(torch.device("cpu"))
+    assert backend.options._timeout.days >= 1, "a worker with less to do would give up waiting"
 """
 
 
