@@ -109,10 +109,11 @@ def test_an_interruption_leaves_the_old_corpus_and_loses_little_work(notes, tmp_
     assert contents(out) == contents(tmp_path / "fresh")
 
 
-@pytest.mark.parametrize("moves", [0, 5, 25])
-def test_a_kill_while_files_are_moved_in_leaves_the_old_corpus(notes, tmp_path, monkeypatch, moves):
-    out, move, turns = tmp_path / "corpus", shutil.move, iter(range(moves))
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_a_kill_while_files_are_moved_in_leaves_the_old_corpus(notes, tmp_path, monkeypatch, share):
+    out, move = tmp_path / "corpus", shutil.move
     graphqa.index_documents(notes, out)
+    turns = iter(range(int(share * (len(list(out.iterdir())) - 1))))
     before = contents(out)
     (notes / "ilse.txt").unlink()
     with monkeypatch.context() as patch:
