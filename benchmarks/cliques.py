@@ -1,13 +1,14 @@
 """The layers on groups against PyG's on the spelled-out edges, forward and backward. One thread.
 
-Name the tables to print, or none for all: rgcn, options, overlap, attention, union, million, bag.
-Our side always includes working out the relations. PyG's edge lists are made beforehand.
+Name the tables to print, or none for all: rgcn, compile, options, overlap, attention, union,
+million, bag. Those after `--keep-freed-memory` run with the allocator of the `graphqa` command.
+Our side includes working out the relations. PyG's edge lists are made beforehand.
 """
 
 import operator
 import sys
 import time
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import accumulate
 
 import torch
@@ -51,32 +52,34 @@ def passage_entity_graph():
     return CorpusIndex.load(corpus).membership()
 
 
+def both_ways(x, upstream, graph, layer):
+    out = layer(x, *graph)
+    return out.detach(), *torch.autograd.grad(out, [x, *layer.parameters()], upstream)
+
+
+def largest_error(ours, theirs):
+    # Relative to each tensor's largest value, or to 1 for one such as the key's bias, which is 0.
+    pairs = zip(ours, theirs, strict=True)
+    return max((a - b).abs().max() / b.abs().max().clamp(min=1) for a, b in pairs)
+
+
 def contest(ours, relations, theirs, edges, nodes, width):
     """The two layers as jobs that give their output and every gradient."""
     ours.load_state_dict(theirs.state_dict())
     x = torch.randn(nodes, width, requires_grad=True)
-    upstream = torch.randn(nodes, width)
-
-    def both_ways(layer, *graph):
-        out = layer(x, *graph)
-        return out.detach(), *torch.autograd.grad(out, [x, *layer.parameters()], upstream)
-
-    return {"ours": lambda: both_ways(ours, relations()), "pyg": lambda: both_ways(theirs, *edges)}
+    step = partial(both_ways, x, torch.randn_like(x))
+    return {"ours": lambda: step([relations()], ours), "pyg": lambda: step(edges, theirs)}
 
 
 def costs(jobs, edge_index, rounds):
     """The columns of COSTS, and all jobs' seconds."""
     ours, theirs = jobs["ours"](), jobs["pyg"]()
-    # Relative to each tensor's largest value, or to 1 for one such as the key's bias, which is 0.
-    errors = [
-        (a - b).abs().max() / b.abs().max().clamp(min=1) for a, b in zip(ours, theirs, strict=True)
-    ]
     seconds = race(jobs, rounds)
     return [
         f"{len(ours[0]):,} / {edge_index.size(1):,}",
         *(f"{1000 * seconds[name]:,.0f} ms" for name in ("pyg", "ours")),
         f"{seconds['pyg'] / seconds['ours']:.1f}×",
-        f"{max(errors):.0e}",
+        f"{largest_error(ours, theirs):.0e}",
     ], seconds
 
 
@@ -101,10 +104,8 @@ def rgcn_contest(edge_types, **options):
 
 def rgcn_row(edge_types):
     jobs, batch = rgcn_contest(edge_types)
-    x, upstream = (
-        torch.randn(batch.num_nodes, WIDTH).requires_grad_(),
-        torch.randn(batch.num_nodes, WIDTH),
-    )
+    x = torch.randn(batch.num_nodes, WIDTH, requires_grad=True)
+    upstream = torch.randn_like(x)
     matrices = [torch.randn(WIDTH, WIDTH, requires_grad=True) for _ in range(1 + edge_types)]
 
     def products():
@@ -113,6 +114,22 @@ def rgcn_row(edge_types):
 
     columns, seconds = costs({**jobs, "products": products}, batch.edge_index, rounds=9)
     return edge_types, *columns, f"{seconds['ours'] / seconds['products']:.2f}"
+
+
+def compile_rows():
+    """Needs a C++ compiler. Relations are made beforehand, as the compiler cannot trace that."""
+    batch = wikihop_batch(3)
+    relations = CliqueEdges(ENTITY_EDGES).relations(batch)
+    for width in (64, WIDTH):
+        conv = CliqueRGCNConv(width, width, len(relations))
+        x = torch.randn(batch.num_nodes, width, requires_grad=True)
+        step = partial(both_ways, x, torch.randn_like(x), [relations])
+        layers = {"eager": conv, "compiled": torch.compile(conv, fullgraph=True, dynamic=False)}
+        jobs = {name: partial(step, layer) for name, layer in layers.items()}
+        error = largest_error(jobs["compiled"](), jobs["eager"]())
+        eager, compiled = race(jobs, rounds=15).values()
+        times = (f"{1000 * seconds:.1f} ms" for seconds in (eager, compiled))
+        yield width, *times, f"{eager / compiled:.2f}×", f"{error:.0e}"
 
 
 def option_rows():
@@ -131,7 +148,7 @@ def overlap_rows(width=64):
     yield f"{membership.size(1):,}", *costs(jobs, edge_index, rounds=3)[0], *memory
 
 
-def attention_row(name, keys, width, heads=4, rounds=7):
+def attention_row(name, keys, width, heads=4, rounds=11):
     ours, theirs = (c(width, width // heads, heads) for c in (CliqueAttentionConv, TransformerConv))
     edge_index = CliqueRelation(keys).edge_index()
     jobs = contest(ours, lambda: CliqueRelation(keys), theirs, [edge_index], len(keys[0]), width)
@@ -141,7 +158,7 @@ def attention_row(name, keys, width, heads=4, rounds=7):
 
 def attention_rows():
     batch = wikihop_batch(2)
-    for width in (64, WIDTH):
+    for width in (64, 256, WIDTH):
         yield attention_row("WikiHop's documents", [batch.batch, batch.doc], width)
     yield attention_row("10 of 200", [torch.arange(2000) // 200], 64, rounds=3)
 
@@ -263,6 +280,11 @@ TABLES = {
         f"RGCNConv, {GRAPHS} graphs of WikiHop's dev file, width {WIDTH}",
         ["edge types", *COSTS, "over products"],
         lambda: map(rgcn_row, (2, 3)),
+    ),
+    "compile": (
+        "The same with three edge types, under torch.compile",
+        ["width", "eager", "compiled", "ratio", "error"],
+        compile_rows,
     ),
     "options": ("The same with two edge types and other options", ["option", *COSTS], option_rows),
     "overlap": (

@@ -1,7 +1,8 @@
 """Edges as blocks, in each of which every source is joined to every target."""
 
+from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor
 from torch_geometric.utils import scatter
 
 _VALUES_AT_ONCE = 2**24  # 64 MB in float32
+# Attention has a fixed cost for each tile, which small blocks share in tiles of this many nodes.
+PACK_SIZE = 32
 
 
 def refine(group: Tensor, *keys: Tensor) -> Tensor:
@@ -23,11 +26,16 @@ def count_of(ids: Tensor) -> int:
 
 
 class Tiles(NamedTuple):
-    """Blocks laid end to end, those of one shape together, so that they batch without padding."""
+    """Tiles laid end to end, those of one shape together, so that they batch without padding.
+
+    A tile is one block or, if it is within `PACK_SIZE` on both sides, perhaps several.
+    """
 
     source: Tensor
+    source_block: Tensor
     target: Tensor
-    shapes: list[tuple[int, int, int]]  # how many blocks, with how many targets and sources each
+    target_block: Tensor
+    shapes: list[tuple[int, int, int]]  # how many tiles, with how many targets and sources each
 
 
 class Blocks(NamedTuple):
@@ -102,13 +110,19 @@ class Blocks(NamedTuple):
         return torch.stack([self.source[sender], targets[place]])
 
     def tiles(self) -> Tiles:
-        num_sources, num_targets = self.sizes()
+        sizes = self.sizes()
+        tile = _packed(torch.maximum(*sizes))
+        num_sources, num_targets = (scatter(side, tile) for side in sizes)
         shape, order = (num_targets << 32 | num_sources).sort(stable=True)
-        place = order.argsort()
+        place = order.argsort()[tile]
+        sends = place[self.source_block].argsort(stable=True)
+        receives = place[self.target_block].argsort(stable=True)
         shapes, counts = (part.tolist() for part in shape.unique_consecutive(return_counts=True))
         return Tiles(
-            self.source[place[self.source_block].argsort(stable=True)],
-            self.target[place[self.target_block].argsort(stable=True)],
+            self.source[sends],
+            self.source_block[sends],
+            self.target[receives],
+            self.target_block[receives],
             [(count, *divmod(shape, 2**32)) for count, shape in zip(counts, shapes, strict=True)],
         )
 
@@ -121,6 +135,24 @@ class Blocks(NamedTuple):
     def _parted(self, key: Tensor) -> tuple[Tensor, Tensor]:
         block = torch.cat([self.source_block, self.target_block])
         return block, refine(block, key[torch.cat([self.source, self.target])])
+
+
+def _packed(sizes: Tensor) -> Tensor:
+    """Each block's tile. A tile takes the largest blocks that still fit, so most come out full."""
+    ascending, order = sizes.sort(stable=True)
+    waiting = Counter(ascending[ascending <= PACK_SIZE].flip(0).tolist())
+    tiles_by_size: dict[int, list[int]] = {size: [] for size in reversed(waiting)}
+    num_large, tile = len(sizes) - waiting.total(), 0
+    while waiting:
+        room = PACK_SIZE
+        for size in waiting:
+            if taken := min(waiting[size], room // size):
+                tiles_by_size[size] += [tile] * taken
+                waiting[size] -= taken
+                room -= size * taken
+        waiting, tile = +waiting, tile + 1
+    tiles = [*chain(*tiles_by_size.values()), *range(tile, tile + num_large)]
+    return torch.empty_like(order).scatter_(0, order, order.new_tensor(tiles))
 
 
 class _Maximum(torch.autograd.Function):

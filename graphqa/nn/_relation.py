@@ -32,6 +32,15 @@ class Adjacency(NamedTuple):
             counts = matrix.plain_product(counts)
         return Adjacency(gather, spread, own, counts[:, 0] if own is None else counts[:, 0] - own)
 
+    def without_idle_rows(self) -> "Adjacency":
+        """Rows that reach only nodes without a neighbour need not be multiplied by a weight."""
+        target, row, _ = self.spread.entries
+        is_used = torch.zeros_like(self.spread.transposed.starts, dtype=torch.bool)
+        is_used[row[self.degree[target] > 0]] = True
+        *first, last = self.gather
+        spread = self.spread.t().keeping_rows(is_used).t()
+        return Adjacency((*first, last.keeping_rows(is_used)), spread, self.own, self.degree)
+
 
 class Relation:
     """An edge type. Sums, maxima and attention each read it in the form that suits them."""

@@ -42,6 +42,14 @@ class Sparse(NamedTuple):
     def scaled(self, row_scale: Tensor) -> "Sparse":
         return Sparse(self.entries, self.transposed, row_scale)
 
+    def keeping_rows(self, kept: Tensor) -> "Sparse":
+        """Without the other rows, and so with new row numbers. It must not be scaled."""
+        row, column, _ = self.entries
+        stays, number = kept[row], kept.cumsum(0) - 1
+        return Sparse.of(
+            number[row[stays]], column[stays], int(kept.sum()), len(self.transposed.starts)
+        )
+
     def plain_product(self, x: Tensor) -> Tensor:
         rows, weights = x.index_select(0, self.entries.column), self._weights(x.dtype)
         rows = rows if weights is None else rows * weights[:, None]

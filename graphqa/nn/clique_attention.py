@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from math import prod
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import TransformerConv
 from torch_geometric.utils import softmax
 
-from graphqa.nn._blocks import Tiles
+from graphqa.nn._blocks import PACK_SIZE, Tiles
 from graphqa.nn._relation import GroupRelation, check_size
 from graphqa.nn._similarity import at_least_float32, lowest_at_padding
 
@@ -25,10 +26,11 @@ class CliqueAttentionConv(TransformerConv):
         \operatorname{softmax}_j \left( \frac{(\mathbf{W}_3 \mathbf{x}_i)^\top \mathbf{W}_4
         \mathbf{x}_j}{\sqrt{d}} \right) \mathbf{W}_2 \mathbf{x}_j
 
-    It has the arguments, the state dict and the results of `TransformerConv`. Groups of one size
-    go through `scaled_dot_product_attention` together, so nothing is padded. Time is
-    :math:`O(\sum_\text{groups} \text{size}^2 \cdot \text{channels})`. Memory is linear in the
-    memberships: many scores are worked out in slices, and again in the backward pass.
+    It has the arguments, the state dict and the results of `TransformerConv`. Small groups are
+    packed into tiles, and tiles of one size go through `scaled_dot_product_attention` together, so
+    nothing is padded. Time is :math:`O(\sum_\text{groups} \text{size}^2 \cdot \text{channels})`.
+    Memory is linear in the memberships: many scores are worked out in slices, and again in the
+    backward pass.
 
     Args:
         edge_dim: Must be `None`: edges that are not stored have no features.
@@ -85,9 +87,7 @@ class CliqueAttentionConv(TransformerConv):
         num_targets, missing = len(target), relation._size[1] - len(target)
         if missing:
             target = torch.nn.functional.pad(target, (0, 0, 0, missing))
-        pairs = sum(
-            count * rows * columns for t in relation._tiles for count, rows, columns in t[2]
-        )
+        pairs = sum(prod(shape) for tiles in relation._tiles for shape in tiles.shapes)
         outputs, masses = [], []
         for grouping, tiles in enumerate(relation._tiles):
             attend = partial(self._attend_within, relation, grouping)
@@ -125,7 +125,7 @@ class CliqueAttentionConv(TransformerConv):
     def _slices(
         self, query: Tensor, key: Tensor, value: Tensor, tiles: Tiles
     ) -> Iterator[tuple[Tensor, ...]]:
-        """Several groups of one shape, or some targets of one large group, at a time."""
+        """Several tiles of one shape, or some targets of one large tile, at a time."""
         budget = _SCORES_AT_ONCE // self.heads
         shapes: list[tuple[int, int, int]] = []
         for count, rows, columns in tiles.shapes:
@@ -133,31 +133,36 @@ class CliqueAttentionConv(TransformerConv):
             shapes += [(min(step, count - done), rows, columns) for done in range(0, count, step)]
         receiving = [count * rows for count, rows, _ in shapes]
         sending = [count * columns for count, _, columns in shapes]
-        parts = [part.split(receiving) for part in (query, tiles.target)]
-        parts += [part.split(sending) for part in (key, value, tiles.source)]
+        parts = [part.split(receiving) for part in (query, tiles.target, tiles.target_block)]
+        parts += [part.split(sending) for part in (key, value, tiles.source, tiles.source_block)]
         for (count, rows, columns), *own in zip(shapes, *parts, strict=True):
-            queries, targets, *sent = (part.unflatten(0, (count, -1)) for part in own)
+            own = [part.unflatten(0, (count, -1)) for part in own]
             step = max(1, budget // columns)
             if rows <= step:
-                yield queries, targets, *sent
+                yield tuple(own)
             else:
-                for some in zip(queries.split(step, 1), targets.split(step, 1), strict=True):
-                    yield *some, *sent
+                for some in zip(*(part.split(step, 1) for part in own[:3]), strict=True):
+                    yield *some, *own[3:]
 
     def _attend_within(
         self,
         relation: GroupRelation,
         grouping: int,
-        query: Tensor,  # [groups, targets, heads, channels]
-        target: Tensor,  # [groups, targets]
-        key: Tensor,  # [groups, sources, heads, channels]
+        query: Tensor,  # [tiles, targets, heads, channels]
+        target: Tensor,  # [tiles, targets]
+        target_group: Tensor,
+        key: Tensor,  # [tiles, sources, heads, channels]
         value: Tensor,
-        source: Tensor,  # [groups, sources]
+        source: Tensor,  # [tiles, sources]
+        source_group: Tensor,
     ) -> tuple[Tensor, Tensor | None]:
         """Each target's output in its group and, if groups overlap, its log Σ exp(score) there."""
-        if relation._is_complete:  # only the diagonal is hidden, so one mask serves all groups
+        is_packed = source.size(1) <= PACK_SIZE
+        if relation._is_complete and not is_packed:  # one mask hides the diagonal of all tiles
             source, target = source[:1], target[:1]
         mask = relation._joins(grouping, source[:, None, None], target[:, None, :, None])
+        if is_packed:
+            mask = mask & (source_group[:, None, None] == target_group[:, None, :, None])
         query, key, value = (part.transpose(1, 2) for part in (query, key, value))
         dropout = self.dropout if self.training else 0.0
         # A target from which all is hidden gets zeros.

@@ -95,10 +95,10 @@ class CliqueRelation(GroupRelation):
             between = adjacency_of([clause.among(one_of_each) for clause in self._clauses])
         if self._is_bipartite:
             spread = Sparse.of(target - self._first_target, cell[target], len(target), num_cells)
-            return Adjacency.of((pool, *between), spread, None)
-        counts_itself = any(not clause.different for clause in self._clauses)
-        own = torch.ones_like(cell) if counts_itself else None
-        return Adjacency.of((pool, *between), pool.t(), own)
+            return Adjacency.of((pool, *between), spread, None).without_idle_rows()
+        if all(clause.different for clause in self._clauses):  # no node is counted as its own
+            return Adjacency.of((pool, *between), pool.t(), None).without_idle_rows()
+        return Adjacency.of((pool, *between), pool.t(), torch.ones_like(cell))
 
     @cached_property
     @reusable

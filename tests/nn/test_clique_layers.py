@@ -211,6 +211,5 @@ def test_the_layers_import_nothing_but_torch_and_pyg():
         "import sys, torch, torch_geometric; before = set(sys.modules); import graphqa.nn;"
         "print(*(m for m in set(sys.modules) - before if not m.startswith('graphqa.nn')))"
     )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == [
-        "graphqa"
-    ]
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(imported) == {"graphqa", "lazy_loader"}  # the package's own `__init__`

@@ -1,4 +1,4 @@
-"""Every kind of relation, under every option of the layers, against PyG on the spelled-out edges."""
+"""Every kind of relation, under every option, against PyG on the spelled-out edges."""
 
 import copy
 import operator
@@ -193,6 +193,24 @@ def test_work_in_slices_gives_the_same(random, shape):
             assert_same(ours, [relation], theirs, [spelled(matrix)], x)
         ours, theirs = (c(channels, 3, count, aggr="max") for c in (CliqueRGCNConv, RGCNConv))
         assert_same(ours, [relations], theirs, typed(matrices), x)
+
+
+@settings(max_examples=10)
+@given(randoms, st.sampled_from(["whole", "different", "overlap", "bipartite"]))
+def test_groups_that_share_a_tile_stay_apart(random, kind):
+    sizes = torch.randint(1, pick(random, 4, 12, 45), (20,), generator=random)
+    group = torch.repeat_interleave(sizes)[torch.randperm(int(sizes.sum()), generator=random)]
+    count, x = len(group), features(random, len(group), 4)
+    other = torch.randint(20, (count,), generator=random)
+    twice = torch.stack([torch.arange(count).repeat(2), torch.cat([group, other])])
+    relation = {
+        "whole": CliqueRelation(group),
+        "different": CliqueRelation(group, other % 3),
+        "overlap": OverlapRelation(twice),
+        "bipartite": CliqueRelation([(group, other)]),
+    }[kind]
+    ours, theirs = CliqueAttentionConv(4, 3, 2), TransformerConv(4, 3, 2)
+    assert_same(ours, [relation], theirs, [relation.edge_index()], x)
 
 
 def test_attention_dropout_keeps_the_mean_and_stops_in_evaluation():
