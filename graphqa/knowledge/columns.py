@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -76,6 +76,15 @@ class Columns:
                 f"{filled} in {line!r:.80}"
             )
         return cells
+
+    def is_one_row(self, lines: Sequence[str]) -> bool:
+        """Whether these lines make a row together, and not each by itself."""
+        if all(line.count(self.separator) == self.count - 1 for line in lines):
+            return False
+        try:
+            return [*map(len, _quoted_rows(lines, self.separator))] == [self.count]
+        except csv.Error:
+            return False
 
     def __str__(self) -> str:
         return ", ".join(sorted(ROLES, key=lambda role: getattr(self, role)))
@@ -266,10 +275,14 @@ def _split(line: str, separator: str) -> list[str]:
     # The csv module is several times slower, and none of the dump's 34 million rows needs it.
     if line.startswith('"') or separator + '"' in line or (separator != "\t" and ' "' in line):
         try:
-            return next(csv.reader([line], delimiter=separator, strict=True, skipinitialspace=True))
+            return next(_quoted_rows([line], separator))
         except csv.Error:  # the marks are a part of a name: `"Tiny" Wren lamp`
             pass
     return line.split(separator)
+
+
+def _quoted_rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
 
 
 def _count_filled(cells: Sequence[str]) -> int:

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, dropwhile, islice
 from pathlib import Path
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 MAX_LINE_CHARACTERS = 1_000_000
 _LINES_PER_REPORT = 100_000
 _SAMPLE_LINES = 5_000
+_MAX_CELL_LINES = 100
 
 _COMMENT = re.compile(r"#(\s[^\t|;,]*|)|sep=.")
 _OTHER_FORMAT = re.compile(r'\s*(\{\s*("|$)|\[\s*([\[{"]|$)|<\?xml|<rdf:|(@prefix|PREFIX) \S*: )')
@@ -132,7 +133,7 @@ def _read_table(
 
     english = conceptnet or (columns.details is not None and "/c/" in sample[-1])
     decimal_commas = _has_decimal_commas(sample, columns)
-    for number, line in chain(opening, rest):
+    for number, line in _rows(chain(opening, rest), columns):
         try:
             # The header comes again where several files were joined.
             if line == header or not (cells := columns.cells(line)):
@@ -144,6 +145,23 @@ def _read_table(
             left_out["not between English concepts"] += 1
         else:
             yield triple
+
+
+def _rows(lines: Iterator[tuple[int, str]], columns: Columns) -> _Lines:
+    """Joins the lines of a quoted cell, unless each of them is a whole row by itself."""
+    ahead: deque[tuple[int, str]] = deque()
+    while row := ahead.popleft() if ahead else next(lines, None):
+        number, line = row
+        if line.count('"') % 2 and columns.details is None:
+            ahead.extend(islice(lines, _MAX_CELL_LINES - len(ahead)))
+            parts = [line]
+            for _, part in ahead:
+                parts.append(part)
+                if part.count('"') % 2:
+                    break
+            if columns.is_one_row(parts):
+                line = " ".join([line, *(ahead.popleft()[1] for _ in parts[1:])])
+        yield number, line
 
 
 def _to_triple(
@@ -176,7 +194,8 @@ def _to_triple(
 def _name(cell: str, column: str) -> str:
     if not (name := cell.strip()):
         raise ValueError(f"the {column} is empty")
-    return normalize("NFC", name)
+    # Text copied from a page has spaces that only look like the plain one.
+    return name if name.isascii() else normalize("NFC", re.sub(r"\s", " ", name))
 
 
 def _concept(cell: str, column: str) -> str | None:

@@ -43,6 +43,7 @@ READ = {
     "comment": "# exported today\n" + table("{h}\t{r}\t{t}"),
     "Markdown": "| head | relation | tail |\n|---|---|---|\n" + table("| {h} | {r} | {t} |"),
     "quoted after spaces": table('"{h}", "{r}", "{t}"'),
+    "a note over lines": "head,relation,tail,note\n" + table('{h},{r},{t},"a\nb, ""c"",d\ne"'),
     "UTF-16": table("{h}\t{r}\t{t}").encode("utf-16"),
     "N-Triples": "# a graph\n"
     + table("<http://x.org/{h}> <http://x.org/o#{r}> <http://x.org/{t}> ."),
@@ -94,6 +95,16 @@ def test_names_keep_their_spelling(read):
         ('12" Lamp, The', "directed_by", "http://example.org/Odo"),
     }
     assert read("".join("|".join(row) + "\n" for row in sorted(rows))) == rows
+
+
+def test_a_line_break_or_a_no_break_space_in_a_name_is_a_space(read):
+    content = 'head,relation,tail\n"Odo\nFell",born_in,Tarn\nlamp,made_by,Odo\xa0Fell\n'
+    assert read(content) == {("Odo Fell", "born_in", "Tarn"), ("lamp", "made_by", "Odo Fell")}
+
+
+def test_stray_quotation_marks_join_no_rows(read):
+    rows = [("lamp", "known_as", '"Tiny'), ("vase", "is_wide", '12"')]
+    assert read("".join("\t".join(row) + "\n" for row in rows)) == {*rows}
 
 
 def test_a_first_triple_that_looks_like_a_header_is_kept(read):
