@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Example
 from graphqa.knowledge.graph import KnowledgeGraph
+from graphqa.models.kgqa.model import KGQA
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath
 from graphqa.training.parts import load_parts
@@ -28,7 +29,7 @@ class KnowledgeAnswer:
         answer: The first of `answers`, or None if the graph holds no answer.
         answers: The whole set, best first.
         triples: The head, relation and tail of the facts that lead to each answer in turn.
-        note: Why there is no answer, if there is none.
+        note: Why there is no answer. Without a run, also the words that an answer leaves aside.
     """
 
     answer: str | None
@@ -62,9 +63,12 @@ def ask_knowledge(
     if not graph.link(example.question):
         return KnowledgeAnswer(None, note="The question names no entity of the graph.")
     [found] = loaded.predict([example])
-    least = _LEAST_PROBABILITY if loaded.model.settings.learned else _LEAST_LIKENESS
+    model = cast(KGQA, loaded.model)
+    least = _LEAST_PROBABILITY if model.settings.learned else _LEAST_LIKENESS
     if found.answers and found.triples and (found.confidence or 0) >= least:
-        return KnowledgeAnswer(found.answer, found.answers, found.triples)
+        aside = [] if model.settings.learned else model.unmatched_words(question, found.triples)
+        note = f"No relation was matched to: {', '.join(aside)}." if aside else ""
+        return KnowledgeAnswer(found.answer, found.answers, found.triples, note)
     note = "No path of relations from the question's entity fits its words."
     if relations := dict.fromkeys(relation for _, relation, _ in found.triples or ()):
         note += f" The nearest goes by {', '.join(relations)}."

@@ -170,6 +170,7 @@ def untrained(indexed):
         ("Where was the designer of the Wren lamp born?", {"Tarn"}),
         ("what did odo fell design", {"Wren lamp", "Lark vase"}),
         ("When was the Wren lamp released?", {"1931"}),
+        ("Where were the designers of the Lark vase born?", {"Tarn"}),
         ("Who reports to Mira Holt?", {"Odo Fell"}),
         ("Who does Mira Holt report to?", {"Jo Li"}),
         ("What has the same designer as the Lark vase?", {"Wren lamp"}),
@@ -185,3 +186,9 @@ def test_relations_are_matched_by_name_with_no_training(untrained, question, ans
     found = ask_knowledge(question, graph, run=run)
     assert {*found.answers} == answers
     assert (found.answer is None) == bool(found.note) == (not found.triples) == (not answers)
+
+
+def test_words_that_no_relation_stands_for_are_named(untrained):
+    graph, run = untrained
+    found = ask_knowledge("What is the salary of the designer of the Wren lamp?", graph, run=run)
+    assert found.note == "No relation was matched to: salary."

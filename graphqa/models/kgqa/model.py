@@ -122,6 +122,12 @@ class KGQA(Model):
             predictions.append(self._prediction(example, found))
         return predictions
 
+    def unmatched_words(self, question: str, triples: Sequence[tuple[str, str, str]]) -> list[str]:
+        """The words of a question that neither the names nor the relations of `triples` match."""
+        named = {word for head, _, tail in triples for word in words_of(f"{head} {tail}")}
+        used = [self._paths.relations.index(name) // 2 for name in {name for _, name, _ in triples}]
+        return self._lexicon.unmatched([w for w in words_of(question) if w not in named], used)
+
     def _topics(self, batch: Batch, examples: Sequence[Example]) -> list[list[_Topic]]:
         found = self._paths.find({name for names in batch.names for name in names})
         nodes = zip(batch.topic.tolist(), batch.span.tolist(), strict=True)

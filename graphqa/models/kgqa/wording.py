@@ -17,12 +17,13 @@ TOPIC, OTHER = "<topic>", "<other>"
 SIGNATURE_CHANNELS = 64
 
 _WORD = re.compile(r"[^\W_]+")
+_DOER = re.compile(r"(.{3,})[eo]r")
 _MAX_KEPT_WORDS = 50_000
 _MAX_NAME_WORDS = 4
 # Cosines of words that have nothing in common, and of words that mean the same.
 _UNLIKE, _ALIKE = 0.2, 0.7
 # A likeness up to this can choose among steps, but does not call for one: `films` and `starred`.
-_FAINT = 0.45
+_FAINT = 0.6
 # English marks a step back along the last relation: `the same author`, `also wrote`.
 _TURNING_WORD = re.compile("same|share[sd]?|sharing|also|other|else|together|co")
 _ASKING_WORDS = {"when": "date", "where": "place"}
@@ -32,6 +33,13 @@ _STEP_COST, _UNNAMED_COST, _ORDER_COST, _DIRECTION_COST = 0.15, 0.5, 0.05, 0.1
 
 def words_of(text: str) -> list[str]:
     return _WORD.findall(text.lower())
+
+
+def _roots(word: str) -> set[str]:
+    """Stems, one of which `directors` shares with `directed`, and `writer` with `written`."""
+    forms = [word, *base_forms(word)]
+    verbs = [doer[1] + end for doer in map(_DOER.fullmatch, forms) if doer for end in ("", "e")]
+    return {*snowball(forms + verbs)}
 
 
 class Lexicon:
@@ -57,7 +65,7 @@ class Lexicon:
         distinct, places = np.unique(padded, return_inverse=True)
         self._keyword_of = places.reshape(-1, _MAX_NAME_WORDS)
         self._keywords = self._encode(distinct.tolist())
-        self._stems = np.array(snowball(distinct.tolist()))
+        self._roots = [_roots(keyword) for keyword in distinct.tolist()]
         self._wholes = self._encode([" ".join(name) for name in self.names])
         bits = [shake_128(name.encode()).digest(SIGNATURE_CHANNELS) for name in relations]
         signs = np.frombuffer(b"".join(bits), np.uint8).reshape(len(bits), -1) % 2 * 2.0 - 1
@@ -75,8 +83,8 @@ class Lexicon:
             meanings = [_ASKING_WORDS.get(word, word) for word in new]
             vectors = self._encode(meanings)
             cosines = vectors @ self._keywords.T
-            for row, word in enumerate(new):
-                cosines[row, np.isin(self._stems, snowball([word, *base_forms(word)]))] = 1
+            for row, roots in enumerate(map(_roots, new)):
+                cosines[row, [not roots.isdisjoint(own) for own in self._roots]] = 1
             likeness = np.maximum(cosines[:, self._keyword_of].max(2), vectors @ self._wholes.T)
             likeness -= likeness.max(1, keepdims=True) - likeness  # a word means one relation
             likeness = ((likeness - _UNLIKE) / (_ALIKE - _UNLIKE)).clip(0, 1)
@@ -85,6 +93,13 @@ class Lexicon:
             known.update(zip(new, np.hstack([vectors, likeness]), strict=True))
         tables = (np.array([known[word] for word in text] or [blank]) for text in texts)
         return [(table[:, : self.channels], table[:, self.channels :]) for table in tables]
+
+    def unmatched(self, words: Sequence[str], relations: Sequence[int]) -> list[str]:
+        """Those words with a meaning of their own that are unlike all of these relations."""
+        [(_, likeness)] = self.look_up([words])
+        rows = zip(words, likeness[:, relations].max(1), strict=False)
+        own = (word for word, like in rows if like < _FAINT and word not in stop_words())
+        return [word for word in dict.fromkeys(own) if not _TURNING_WORD.fullmatch(word)]
 
     def _encode(self, phrases: Sequence[str]) -> np.ndarray:
         """Unit vectors, from the encoder's last layer."""
