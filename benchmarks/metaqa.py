@@ -1,6 +1,6 @@
-"""The recipe `kgqa` on MetaQA, trained on `dev` and scored on `test`, and on generated families.
+"""The recipe `kgqa` on MetaQA, trained on `dev` and scored on `test`, and on generated graphs.
 
-`python -m benchmarks.metaqa [whole] [few] [families] [hubs]`, with OMP_NUM_THREADS=1.
+`python -m benchmarks.metaqa [whole] [few] [generated] [hubs]`, with OMP_NUM_THREADS=1.
 """
 
 import random
@@ -17,7 +17,9 @@ from torch_geometric.utils import k_hop_subgraph
 
 import graphqa
 from benchmarks.common import DATA, print_tables, race
-from benchmarks.kinship import family_questions, family_triples
+from benchmarks.kinship import Triple, family_questions, family_triples
+from benchmarks.nearest_question import NearestQuestion
+from benchmarks.shipping import shipping_questions, shipping_triples
 from graphqa import Example, Run
 from graphqa.metrics.scoring import score_predictions
 
@@ -56,7 +58,11 @@ def train(
 
 def scored(folder: Path, sets: Sequence[Sequence[Example]], **settings: Any) -> list[str]:
     """Hits@1 and F1 on each set, and the questions answered in a processor second."""
-    run, start = Run.load(folder, settings), time.process_time()
+    return measured(Run.load(folder, settings), sets)
+
+
+def measured(run: Run | NearestQuestion, sets: Sequence[Sequence[Example]]) -> list[str]:
+    start = time.process_time()
     predictions = [run.predict(examples) for examples in sets]
     speed = sum(map(len, sets)) / (time.process_time() - start)
     scores = [score_predictions(*pair) for pair in zip(predictions, sets, strict=True)]
@@ -81,28 +87,46 @@ def few() -> Rows:
         examples = [e for own in sampled("dev", FEW // 3, seed) for e in own]
         run, seconds = train(examples, films(), seed)
         yield [f"{FEW} of dev, seed {seed}", f"3 × {SAMPLE:,}", seconds, *scored(run, test)]
-    run, _ = train(examples, films(), learned=False)
+        rival = measured(NearestQuestion(films(), examples), test)
+        yield [f"nearest of the same {FEW}", f"3 × {SAMPLE:,}", "", *rival]
+    run, _ = train(examples[:1], films(), learned=False)
     yield ["nothing", f"3 × {SAMPLE:,}", "0", *scored(run, test)]
 
 
-def families() -> Rows:
-    """The test questions are about families that the graph gains after training."""
+def generated() -> Rows:
+    """The families of the test questions join their graph only after training."""
+    old, grown, ships = family_triples(60), family_triples(120), shipping_triples()
+    asked = family_questions(grown[len(old) :], SAMPLE, seed=2)
+    asked = [q for q in asked if " and " not in str(q["question"])]  # these span all families
+    yield from on_graph("families", old, family_questions(old, FEW, seed=0), grown, asked)
+
+    taught, asked = shipping_questions(ships, FEW, seed=0), shipping_questions(ships, SAMPLE, 2)
+    asked = [q for q in asked if q not in taught]
+    yield from on_graph("ships", ships, taught, ships, asked)
+    codes = {name: f"P{number}" for number, name in enumerate(sorted({r for _, r, _ in ships}))}
+    coded = [(head, codes[relation], tail) for head, relation, tail in ships]
+    yield from on_graph("ships, relations as codes", coded, taught, coded, asked)
+
+
+def on_graph(
+    name: str, before: list[Triple], taught: list[Any], after: list[Triple], asked: list[Any]
+) -> Rows:
     places = []
-    for count in (60, 120):
-        file = Path(_scratch.name, f"{count}.tsv")
-        file.write_text("".join("\t".join(triple) + "\n" for triple in family_triples(count)))
-        places.append(graphqa.index_triples(file, file.with_suffix(""))._index.folder)
-    old, grown = family_triples(60), family_triples(120)
-    known = {head for head, _, _ in old}
-    asked = family_questions(grown, 2 * SAMPLE, seed=2)
-    test = [q for q in asked if not any(name in str(q["question"]) for name in known)][:SAMPLE]
-    examples, test_examples = (
-        [Example(id=str(n), **q) for n, q in enumerate(own)]
-        for own in (family_questions(old, FEW, seed=0), test)
+    for triples in (before, after):
+        folder = Path(tempfile.mkdtemp(dir=_scratch.name))
+        (folder / "kb.tsv").write_text("".join("\t".join(triple) + "\n" for triple in triples))
+        graphqa.index_triples(folder / "kb.tsv", folder / "index")
+        places.append(folder / "index")
+    examples, test = (
+        [Example(id=str(n), **q) for n, q in enumerate(own)] for own in (taught, asked)
     )
-    for name, settings in [(str(FEW), {}), ("nothing", {"learned": False})]:
-        run, seconds = train(examples, places[0], **settings)
-        yield [name, f"{len(test):,}", seconds, *scored(run, [test_examples], knowledge=places[1])]
+    tested = f"{name}, {len(test):,}"
+    run, seconds = train(examples, places[0])
+    yield [str(FEW), tested, seconds, *scored(run, [test], knowledge=places[1])]
+    rival = NearestQuestion(places[1], examples)
+    yield [f"nearest of the same {FEW}", tested, "", *measured(rival, [test])]
+    run, _ = train(examples[:1], places[1], learned=False)
+    yield ["nothing", tested, "0", *scored(run, [test])]
 
 
 def hubs() -> Rows:
@@ -138,7 +162,7 @@ if __name__ == "__main__":
         {
             "whole": ("MetaQA, 1 / 2 / 3 hops", header, whole),
             "few": ("MetaQA with few questions, 1 / 2 / 3 hops", header, few),
-            "families": ("Generated families", header, families),
+            "generated": ("Generated graphs", header, generated),
             "hubs": ("Subgraphs of MetaQA's graph", ["call", "ms", "PyG's ms"], hubs),
         }
     )

@@ -1,5 +1,6 @@
-"""Path selection against its plain definition: the same paths, and how much sooner."""
+"""Path selection against tuned Python and its plain definition: the same paths, and how soon."""
 
+import gc
 import json
 import math
 import os
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import DATA, conceptnet_index, print_table, race
+from benchmarks.paths_tuned import TunedTrees
 from benchmarks.plain_paths import PlainGraph, select_paths
 from graphqa import ConceptNet, write_paths
 from graphqa.datasets import read_examples
@@ -25,13 +27,14 @@ STORIES = DATA / "narrativeqa"
 QUESTIONS = 200
 
 
-def write_plainly(graph: PlainGraph, questions: Path, out: Path) -> None:
+def write_plainly(graph: PlainGraph, questions: Path, out: Path, tuned: bool) -> None:
     """What `write_paths` does. It too tokenises a story only once."""
     with out.open("w", encoding="utf-8") as file:
         for [story], examples in groupby(read_examples(questions), lambda e: e.documents):
             context = tokenize(story.content).words
+            trees = TunedTrees(graph, context).tree_of if tuned else None
             for example in examples:
-                paths = select_paths(graph, tokenize(example.question).words, context)
+                paths = select_paths(graph, tokenize(example.question).words, context, trees)
                 record = {"id": example.id, "paths": [path._asdict() for path in paths]}
                 file.write(json.dumps(record) + "\n")
 
@@ -45,7 +48,7 @@ def same_paths(line: str, other_line: str) -> bool:
 
 
 def against_plain(index: Path, scratch: Path) -> None:
-    questions, plain_out, fast_out = (scratch / f"{name}.jsonl" for name in ("in", "plain", "fast"))
+    questions, fast_out = scratch / "in.jsonl", scratch / "compiled"
     with questions.open("w", encoding="utf-8") as file:
         for example in islice(read_examples(STORIES, split="valid"), QUESTIONS):
             file.write(example.model_dump_json(include={"id", "question", "documents"}) + "\n")
@@ -56,17 +59,22 @@ def against_plain(index: Path, scratch: Path) -> None:
 
     seconds = race({"compiled": fast})
     graph = PlainGraph(read_triples(TRIPLES, Counter(), conceptnet=True))
-    start = time.process_time()
-    write_plainly(graph, questions, plain_out)
-    seconds["plain"] = time.process_time() - start
+    gc.freeze()  # or the collector's walks over that graph would count against Python
+    for name in ("tuned", "plain"):
+        start = time.process_time()
+        write_plainly(graph, questions, scratch / name, tuned=name == "tuned")
+        seconds[name] = time.process_time() - start
 
-    lines = (out.read_text(encoding="utf-8").splitlines() for out in (plain_out, fast_out))
-    same = sum(same_paths(*pair) for pair in zip(*lines, strict=True))
+    def same(name: str) -> int:
+        lines = ((scratch / own).read_text("utf-8").splitlines() for own in (name, "plain"))
+        return sum(same_paths(*pair) for pair in zip(*lines, strict=True))
+
+    best = seconds["compiled"]
     print_table(
-        f"The first {QUESTIONS} questions of NarrativeQA valid, {same} with the same paths",
-        ["implementation", "ms a question", "speed"],
+        f"The first {QUESTIONS} questions of NarrativeQA valid",
+        ["implementation", "ms a question", "time against compiled", "with the plain one's paths"],
         [
-            [name, f"{1000 * spent / QUESTIONS:.2f}", f"{seconds['plain'] / spent:.0f}×"]
+            [name, f"{1000 * spent / QUESTIONS:.2f}", f"{spent / best:.0f}×", same(name)]
             for name, spent in seconds.items()
         ],
     )
@@ -93,5 +101,6 @@ def whole_command(index: Path, scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        against_plain(conceptnet_index(), Path(folder))
-        whole_command(conceptnet_index(), Path(folder))
+        tables = {"rivals": against_plain, "command": whole_command}
+        for name in sys.argv[1:] or tables:
+            tables[name](conceptnet_index(), Path(folder))

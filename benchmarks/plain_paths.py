@@ -5,7 +5,7 @@ Tests hold `graphqa/knowledge/path_search.py` equal to this.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
@@ -57,20 +57,28 @@ class Node:
 
 
 def select_paths(
-    graph: PlainGraph, question: Sequence[str], context: Sequence[str]
+    graph: PlainGraph,
+    question: Sequence[str],
+    context: Sequence[str],
+    tree_of: Callable[[str], Node] | None = None,
 ) -> list[ConceptPath]:
     """The paths for a question's tokens: each root's best, then each root's second best..."""
-    counts = Counter(_concepts(graph, context))
-    frequency = {concept: count / len(context) for concept, count in counts.items()}
+    frequency = frequencies(graph, context)
     rankings = []
     for root in dict.fromkeys(_concepts(graph, question)):
+        tree = tree_of(root) if tree_of else grow(graph, frequency, (root,))
         paths = [
             ConceptPath(path, tuple(graph.label(a, b) for a, b in pairwise(path)), score)
-            for path, score in _select(grow(graph, frequency, (root,)))
+            for path, score in _select(tree)
             if len(path) > 1
         ]
         rankings.append(sorted(paths, key=lambda path: (-nine_digits(path.score), path.concepts)))
     return [path for rank in zip_longest(*rankings) for path in rank if path]
+
+
+def frequencies(graph: PlainGraph, context: Sequence[str]) -> dict[str, float]:
+    counts = Counter(_concepts(graph, context))
+    return {concept: count / len(context) for concept, count in counts.items()}
 
 
 def grow(
