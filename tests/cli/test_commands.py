@@ -1,16 +1,19 @@
 import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 import typing
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 from torch_geometric.data import Data
 
 import graphqa
 from graphqa.api import demonstration
+from graphqa.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +131,13 @@ def test_a_recipes_listing_is_a_recipe(cli, tmp_path, name):
     assert ") None" not in listing  # each setting has its help
     (tmp_path / "mine.toml").write_text(listing, encoding="utf-8-sig")
     assert graphqa.recipe_settings(tmp_path / "mine.toml") == graphqa.recipe_settings(name)
+
+
+def test_the_manual_has_a_row_for_every_command_and_recipe():
+    for page, names in [("commands", main.commands), ("recipes", graphqa.recipes())]:
+        text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text(encoding="utf-8")
+        first_cells = " ".join(re.findall(r"^\|([^|]+)", text, re.MULTILINE))
+        assert {*names} - {*re.findall(r"`([\w-]+)", first_cells)} == set()
 
 
 def test_the_demo_reports_the_runs_that_it_leaves(cli, tiny_models, tmp_path, monkeypatch):
