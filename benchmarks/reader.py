@@ -1,9 +1,7 @@
-"""What the graph gives a pretrained reader: Flan-T5-small, unless a table says else."""
+"""What `fit` adds to Flan-T5-small, with passages that the rule selects."""
 
 import json
 import random
-import time
-from itertools import chain
 
 import numpy as np
 
@@ -16,16 +14,16 @@ from benchmarks.common import (
     fitted,
     paired_interval,
     print_tables,
-    race,
     scores_of,
 )
 from benchmarks.stories import STORIES, noic_predictions
-from graphqa import Corpus, GraphDataset, Run, read_examples
+from graphqa import GraphDataset, read_examples
 
 # Names are found by their capitals, as after a plain `pip install`.
-SMALL = {"model": "google/flan-t5-small", "names": "capitals"}
+SMALL = {"model": "google/flan-t5-small", "names": "capitals", "selection": "learned"}
+SMALL |= {"weights": "fp32", "compare_apart": False, "max_answer_tokens": 32, "cite": False}
 SETS = ("hotpotqa", "2wiki")
-PARTS_EVERY, BASE_EVERY, STORIES_EVERY = 4, 4, 16
+PARTS_EVERY, STORIES_EVERY = 4, 16
 
 
 def dev(name):
@@ -52,16 +50,6 @@ def compared(plain, ours, examples):
     )
 
 
-def rule_rows():
-    for name in SETS:
-        examples = dev(name)
-        both = untrained(name, "plain", examples, graph="none"), untrained(name, "rule", examples)
-        yield name, *compared(*both, examples)
-        for kind in sorted({example.question_type for example in examples}):
-            own = [i for i, example in enumerate(examples) if example.question_type == kind]
-            yield f"… {kind}", *compared(*([part[i] for i in own] for part in (*both, examples)))
-
-
 def part_rows():
     files = [DATA / name / "train.json.gz" for name in SETS]
     graphs = GraphDataset(built("reader-hops", files, recipe="reader", settings=SMALL), edges=False)
@@ -69,12 +57,11 @@ def part_rows():
         "reader-hops-run", graphs, settings={"reading_share": 0.125, "epochs": 2, "holdout": 0}
     )
     for name in SETS:
-        whole = dev(name)
-        examples = whole[::PARTS_EVERY]
+        examples = dev(name)[::PARTS_EVERY]
         rows = {
-            "plain": untrained(name, "plain", whole, graph="none")[::PARTS_EVERY],
+            "plain": untrained(name, "plain", examples, graph="none"),
             "as many passages by TF-IDF": untrained(name, "tfidf", examples, selection="tfidf"),
-            "selection by rule": untrained(name, "rule", whole)[::PARTS_EVERY],
+            "selection by rule": untrained(name, "rule", examples),
             "learned selection": answered(f"reader-{name}-learned", run, examples, graph="select"),
             "and enrichment": answered(f"reader-{name}-enriched", run, examples),
         }
@@ -149,52 +136,8 @@ def story_rows():
         above = scores
 
 
-def base_rows():
-    for name in SETS:
-        examples, base = dev(name)[::BASE_EVERY], {"model": "google/flan-t5-base"}
-        plain = untrained(name, "base-plain", examples, graph="none", **base)
-        yield name, *compared(plain, untrained(name, "base-rule", examples, **base), examples)
-
-
-def time_rows():
-    """Each round has new questions, so that no cache of words flatters the graphs."""
-    variants = {
-        "plain": {"graph": "none"},
-        "names by capitals": {},
-        "names by spaCy": {"names": "spacy"},
-    }
-    jobs, examples = {}, dev("hotpotqa")
-    for label, settings in reversed(variants.items()):
-        run = Run.load("pretrained", {**SMALL, **settings})
-        batches = iter([examples[start : start + 8] for start in range(0, 32, 8)])
-        jobs[label] = lambda run=run, batches=batches: run.predict(next(batches))
-    seconds = race(jobs, rounds=3)
-    for label in variants:
-        yield label, f"{seconds[label] / 8:.2f} s", f"{seconds[label] / seconds['plain']:.2f}"
-
-
-def ask_rows():
-    examples = list(chain(*map(dev, SETS)))
-    documents = list(dict.fromkeys(d for example in examples for d in example.documents))
-    run = Run.load("pretrained", SMALL)
-    encode, started = run.model.lm.encode, []
-    run.model.lm.encode = lambda prompts: started.append(time.process_time()) or encode(prompts)
-    for count in (1_000, 10_000):
-        notes = WORK / "notes.md"
-        notes.write_text("".join(f"# {d.title}\n\n{d.text}\n\n" for d in documents[:count]))
-        start = time.process_time()
-        corpus = Corpus(notes, run=run)
-        loading, waits = time.process_time() - start, []
-        for example in examples[:10]:
-            start = time.process_time()
-            if corpus.ask(example.question).answer is not None:
-                waits.append(started[-1] - start)
-        yield f"{len(corpus):,}", f"{loading:.1f} s", f"{np.median(waits):.3f} s"
-
-
 COMPARISON = ["questions", "plain", "with the graph", "gain (95% interval)"]
 TABLES = {
-    "rule": ("F1 on dev, with no training", ["set", *COMPARISON], rule_rows),
     "wikihop": ("Accuracy on WikiHop's dev file", ["reader", *COMPARISON], wikihop_rows),
     "parts": (
         f"F1 on one dev question in {PARTS_EVERY}",
@@ -206,9 +149,6 @@ TABLES = {
         ["model", "questions", "ROUGE-L", "gain on the row above"],
         story_rows,
     ),
-    "base": (f"Flan-T5-base, one dev question in {BASE_EVERY}", ["set", *COMPARISON], base_rows),
-    "time": ("A HotpotQA question, graphs included", ["reader", "time", "ratio"], time_rows),
-    "ask": ("ask", ["passages", "loading", "before the reader starts"], ask_rows),
 }
 
 if __name__ == "__main__":

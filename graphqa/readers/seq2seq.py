@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from graphqa.errors import GraphQAError
 from graphqa.readers.base import NO_ANSWER, Prompt, Reading
+from graphqa.readers.comparisons import compared
 from graphqa.readers.local import LocalReader
 from graphqa.registry import register_reader
 from graphqa.text.pretrained import quiet_transformers
@@ -51,6 +52,8 @@ class Seq2SeqReader(LocalReader):
                 for i, (ids, probability, cut) in zip(rest, written, strict=True):
                     answer = self.restore(prompts[i].text, ids)
                     readings[i] = Reading(answer, probability=probability, cut=cut)
+        if self.settings.compare_apart:
+            readings = {i: compared(self, prompts[i], own) for i, own in readings.items()}
         return [readings[i] for i in range(len(prompts))]
 
     @torch.no_grad()

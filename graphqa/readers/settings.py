@@ -15,6 +15,7 @@ _SERVERS_MAX_TOKENS = 2048
 class LanguageModelSettings(ReaderSettings):
     adjustable = ReaderSettings.adjustable | {
         "weights",
+        "compare_apart",
         "instruction",
         "timeout",
         "retries",
@@ -23,6 +24,8 @@ class LanguageModelSettings(ReaderSettings):
 
     weights: Weights = "fp32"
     """The precision that a local model reads in. auto is the fastest that the processor has."""
+    compare_apart: bool = False
+    """A sequence-to-sequence model reads apart the two things that a question compares."""
     instruction: str = (
         "Reply with the answer alone: a name, a number, yes or no, or a few words. "
         "If a list or steps are asked for, give all of them."

@@ -117,3 +117,20 @@ def test_predict_skips_what_a_build_skips(write_lines, monkeypatch):
     assert (
         graphqa.evaluate("pretrained", data, settings=settings, skip_invalid=True)["examples"] == 2
     )
+
+
+def test_an_out_that_cannot_be_written_is_noticed_before_any_model_is_loaded(questions, cli):
+    out = questions / "out.jsonl"
+    cli("predict", "no-such-run", questions, "--out", out, fails="with a space.jsonl")
+
+
+def test_a_leaderboards_file_from_a_corpus_is_scored_alike(corpus, questions, tmp_path):
+    graphqa.predict(
+        "pretrained",
+        questions,
+        tmp_path / "out",
+        settings=SETTINGS,
+        corpus=corpus,
+        leaderboard=True,
+    )
+    assert graphqa.score(tmp_path / "out", questions)["f1"] == 100

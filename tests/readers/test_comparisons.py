@@ -1,0 +1,114 @@
+import pytest
+
+from graphqa import Document, Example, Prompt, Reader, ReaderSettings, Reading, Run
+from graphqa.readers.comparisons import Comparison, compared
+
+DOCUMENTS = tuple(
+    Document(title=title, text=text)
+    for title, text in {
+        "Red Kite (film)": "Red Kite is a 1971 Dutch film directed by Ada Moss.",
+        "Low Tide": "Low Tide is a 1964 French film directed by Odo B. Fell.",
+        "Ada Moss": "Ada Moss (3 May 1920 – 9 June 2001) was a Dutch film director.",
+        "Odo Fell": "Odo Fell (October 2, 1931 – March 4, 1988) was a French film director.",
+        "notes › Wren Works": "Wren Works was founded on 2019-11-02.",
+        "": "Tarn Pumps is a firm that was founded on 2019-03-20.",
+    }.items()
+)
+
+
+class Scripted(Reader):
+    """Wants the earlier thing as strongly as `pull`, and gives `facts` for the two chains."""
+
+    def __init__(self, facts, pull=3):
+        super().__init__(ReaderSettings())
+        self.facts, self.pull, self.asked = list(facts), pull, []
+
+    def read(self, prompts):
+        self.asked += prompts
+        return [self.reading(prompt) for prompt in prompts]
+
+    def reading(self, prompt):
+        if not prompt.candidates:
+            return Reading(self.facts.pop(0), probability=0.8)
+        told = prompt.passages[0].startswith(prompt.candidates[0])
+        return Reading("", [self.pull if told else -self.pull, 0])
+
+
+def answer(reader, question, said, documents=DOCUMENTS):
+    return compared(reader, Prompt("", question, (), (), documents), Reading(said)).answer
+
+
+def test_each_thing_has_its_own_chain():
+    found = Comparison.find("Is Low Tide's director older, or Red Kite's?", DOCUMENTS)
+    assert [(name, [own.title for own in chain]) for name, chain in found.sides] == [
+        ("Low Tide", ["Low Tide", "Odo Fell"]),
+        ("Red Kite", ["Red Kite (film)", "Ada Moss"]),
+    ]
+    assert Comparison.find("Which is newer, Wren Works or Tarn Pumps?", DOCUMENTS)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "When was Ada Moss born?",
+        "Who is older, Ada Moss, Odo Fell or Wren Works?",
+        "Who is older, Ylva Brand, Ada Moss or Odo Fell?",
+        "Which comes first, low tide or a red kite?",
+    ],
+)
+def test_what_does_not_name_just_two_things_is_no_comparison(question):
+    assert Comparison.find(question, DOCUMENTS) is None
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "earlier"),
+    [
+        ("1971", "1964", "B"),
+        ("9 June 1920", "June 10 , 1920", "A"),
+        ("2019-11-02", "20th March 2019", "B"),
+        ("3 May 1920", "1931", "A"),
+        ("3 May 1920", "1920", None),
+        ("1920", "long ago", None),
+        ("1920", "1555", None),  # a year that the passage does not hold
+    ],
+)
+@pytest.mark.parametrize("pull", [3, -3, 1])
+def test_dates_decide_only_if_the_model_wants_an_order(first, second, earlier, pull):
+    years = "1920 1931 1964 1971 2019"
+    documents = tuple(Document(title=f"Plan {name}", text=years) for name in "AB")
+    found = answer(Scripted([first, second], pull), "Plan A or Plan B?", "either", documents)
+    if earlier is None or pull == 1:
+        assert found == "either"
+    else:
+        assert (found == f"Plan {earlier}") == (pull > 0)
+        assert found != "either"
+
+
+def test_what_is_no_choice_is_read_only_once():
+    reader = Scripted([])
+    assert answer(reader, "Who first showed Red Kite and Low Tide?", "Ylva") == "Ylva"
+    assert answer(reader, "Did Ada Moss direct Low Tide?", "no") == "no"
+    assert not reader.asked
+
+
+def test_yes_or_no_is_judged_from_a_fact_of_each_chain():
+    reader = Scripted(["Dutch", "French"])
+    assert answer(reader, "Are Red Kite and Low Tide from one country?", "yes") == "no"
+    first, second, last = (prompt.text for prompt in reader.asked)
+    assert "Odo" not in first
+    assert "Ada" not in second
+    assert "Red Kite: Dutch. Low Tide: French." in last
+
+
+def test_the_default_model_compares_in_either_order():
+    asked = {
+        "Which film has the director who died later, {} or {}?": ("Red Kite", "Low Tide"),
+        "Between {} and {}, which firm is the newest?": ("Wren Works", "Tarn Pumps"),
+    }
+    examples = [
+        Example(id=right, question=question.format(*names), documents=DOCUMENTS)
+        for question, (right, wrong) in asked.items()
+        for names in [(right, wrong), (wrong, right)]
+    ]
+    run = Run.load("pretrained", {"selection": "given", "graph": "none", "cite": False})
+    assert [own.answer for own in run.predict(examples)] == [own.id for own in examples]
