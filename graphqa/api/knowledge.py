@@ -1,6 +1,7 @@
 """`ask_knowledge`: one question, answered from a knowledge graph."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Example
 from graphqa.knowledge.graph import KnowledgeGraph
+from graphqa.knowledge.linking import Mention
 from graphqa.models.kgqa.model import KGQA
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath
@@ -19,6 +21,11 @@ from graphqa.training.run import Device, Run
 
 # A run shares its probability among paths that mean the same, so less of it is enough.
 _LEAST_PROBABILITY, _LEAST_LIKENESS = 0.1, 0.4
+# A path of relations would answer these wrongly, and with the very opposite for a negation.
+_BEYOND_PATHS = {
+    "a negation": re.compile(r"\b(not|never|except|without|neither)\b|n['’]t\b", re.IGNORECASE),
+    "yes or no": re.compile(r"^\W*(is|are|was|were|do|does|did|has|have) (?!you )", re.IGNORECASE),
+}
 
 
 @dataclass(frozen=True)
@@ -60,8 +67,11 @@ def ask_knowledge(
         raise GraphQAError(f"This cannot be asked: {first_problem(error)}.") from None
     graph = knowledge if isinstance(knowledge, KnowledgeGraph) else KnowledgeGraph.load(knowledge)
     loaded = _open(run, graph._index.folder.resolve(), settings or {}, device)
-    if not graph.link(example.question):
+    if not (mentions := graph.link(example.question)):
         return KnowledgeAnswer(None, note="The question names no entity of the graph.")
+    if kind := _beyond_paths(example.question, mentions):
+        note = f"Answers are the entities at the end of a path, which cannot express {kind}."
+        return KnowledgeAnswer(None, note=note)
     [found] = loaded.predict([example])
     model = cast(KGQA, loaded.model)
     least = _LEAST_PROBABILITY if model.settings.learned else _LEAST_LIKENESS
@@ -73,6 +83,13 @@ def ask_knowledge(
     if relations := dict.fromkeys(relation for _, relation, _ in found.triples or ()):
         note += f" The nearest goes by {', '.join(relations)}."
     return KnowledgeAnswer(None, note=note)
+
+
+def _beyond_paths(question: str, mentions: Sequence[Mention]) -> str | None:
+    for mention in mentions:  # `Never Let Me Go` negates nothing
+        blank = "x" * (mention.end - mention.start)
+        question = question[: mention.start] + blank + question[mention.end :]
+    return next((kind for kind, sign in _BEYOND_PATHS.items() if sign.search(question)), None)
 
 
 def _open(

@@ -121,9 +121,16 @@ def _find_phrases(table: NameTable, texts: Sequence[Tokens]) -> list[list[Link]]
 
 
 def _readings(
-    table: NameTable, texts: Sequence[Tokens], max_tokens: int, stops: frozenset[str]
+    table: NameTable,
+    texts: Sequence[Tokens],
+    max_tokens: int,
+    stops: frozenset[str],
+    spaces: str = "_",
 ) -> list[tuple[tuple[int, int, int], dict[bool, int]]]:
     """Grows all phrases a token at a time, for as long as some concept's name begins with them.
+
+    Args:
+        spaces: What a space in the text may be in a name.
 
     Returns:
         Each span's text, start and end, with its concept as written (at False) and that of its
@@ -150,7 +157,7 @@ def _readings(
                 readings[text, start, end].setdefault(inflected, concepts[name])
             if end < len(words):
                 spaced = texts[text].starts[end] > texts[text].ends[end - 1]
-                for ending, changed in _endings(words[end], spaced):
+                for ending, changed in _endings(words[end], spaced, spaces):
                     longer.append(_Phrase(text, start, name + ending, inflected or changed))
         phrases = longer
     return sorted(readings.items())
@@ -160,10 +167,11 @@ def _forms(word: str) -> tuple[str, ...]:
     return (word,) if word in stop_words() else (word, *base_forms(word))
 
 
-def _endings(word: str, spaced: bool) -> Iterator[tuple[str, bool]]:
+def _endings(word: str, spaced: bool, spaces: str) -> Iterator[tuple[str, bool]]:
     """What one more token may add to a name, and whether that differs from what is written."""
     for form in _forms(word):
-        yield "_" + form if spaced else form, form != word
+        for space in spaces if spaced else [""]:
+            yield space + form, form != word or space == "-"
     if word == "-" and not spaced:  # ConceptNet has both `off-ramp` and `head_to_head`.
         yield "_", True
 
@@ -229,7 +237,7 @@ class EntityLinker:
             for text, links in enumerate(_find_phrases(self._table, texts)):
                 yield from ((text, link) for link in links)
             return
-        readings = _readings(self._table, texts, MAX_NAME_TOKENS, frozenset())
+        readings = _readings(self._table, texts, MAX_NAME_TOKENS, frozenset(), spaces="_-")
         for (text, start, end), concepts in readings:
             words = texts[text].words
             # Stop words are a name only where capitals show it: `who directed Up`.

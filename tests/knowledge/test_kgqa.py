@@ -152,7 +152,8 @@ def test_useless_input_is_named(indexed, write_lines, tmp_path, record, has_grap
 
 FIRM = """Wren lamp, designedBy, Odo Fell; Lark vase, designedBy, Odo Fell; Odo Fell, born_in, Tarn;
     Mira Holt, born_in, Tarn; Odo Fell, reports_to, Mira Holt; Mira Holt, reports_to, Jo Li;
-    Wren lamp, release_year, 1931; Lark vase, material, glass; Jo Li, born_in, Vell"""
+    Wren lamp, release_year, 1931; Lark vase, material, glass; Jo Li, born_in, Vell;
+    Never-Dim, part_of, Wren lamp; Never-Dim, made_by, Jo Li; Lark vase, owned_by, Jo Li"""
 
 
 @pytest.fixture(scope="module")
@@ -175,6 +176,11 @@ def untrained(indexed):
         ("Who does Mira Holt report to?", {"Jo Li"}),
         ("What has the same designer as the Lark vase?", {"Wren lamp"}),
         ("Who was born in Tarn and reports to Jo Li?", {"Mira Holt"}),
+        ("Who made Never Dim?", {"Jo Li"}),
+        ("What is Never-Dim a part of?", {"Wren lamp"}),
+        ("What does Jo Li own?", {"Lark vase"}),
+        ("Who wasn't born in Tarn?", set()),
+        ("Was Jo Li born in Tarn?", set()),
         ("Who was born in Vell and reports to Jo Li?", set()),
         ("What is the salary of Mira Holt?", set()),
         ("When was the Lark vase released?", set()),

@@ -28,11 +28,19 @@ _FAINT = 0.6
 _TURNING_WORD = re.compile("same|share[sd]?|sharing|also|other|else|together|co")
 _ASKING_WORDS = {"when": "date", "where": "place"}
 _FILLERS = frozenset({"the", "a", "an", "is", "are", "was", "were"})
+# Stop words that relations are named with, as in `made_by`. Only the word itself matches.
+_LIGHT_WORD = re.compile(
+    "own|name|part|ma[dk]e|us(ed|ing)|show|call|bec[ao]me|amount|move|give|keep|take|next|top|side"
+)
 _STEP_COST, _UNNAMED_COST, _ORDER_COST, _DIRECTION_COST = 0.15, 0.5, 0.05, 0.1
 
 
 def words_of(text: str) -> list[str]:
     return _WORD.findall(text.lower())
+
+
+def _is_empty(word: str) -> bool:
+    return word in stop_words() and not _LIGHT_WORD.fullmatch(word)
 
 
 def _roots(word: str) -> set[str]:
@@ -58,7 +66,7 @@ class Lexicon:
         self.names = [words_of(name) or [name] for name in spaced]
         # A name such as `/film/film/genre` grows more particular towards its end.
         keywords = [
-            [*dict.fromkeys([w for w in name[::-1] if w not in stop_words()] or name)]
+            [*dict.fromkeys([w for w in name[::-1] if not _is_empty(w)] or name)]
             for name in self.names
         ]
         padded = [w for own in keywords for w in (own * _MAX_NAME_WORDS)[:_MAX_NAME_WORDS]]
@@ -86,9 +94,11 @@ class Lexicon:
             for row, roots in enumerate(map(_roots, new)):
                 cosines[row, [not roots.isdisjoint(own) for own in self._roots]] = 1
             likeness = np.maximum(cosines[:, self._keyword_of].max(2), vectors @ self._wholes.T)
+            light = np.array([word in stop_words() for word in meanings])
+            likeness[light] *= likeness[light] >= 1
             likeness -= likeness.max(1, keepdims=True) - likeness  # a word means one relation
             likeness = ((likeness - _UNLIKE) / (_ALIKE - _UNLIKE)).clip(0, 1)
-            likeness[[word in stop_words() for word in meanings]] = 0
+            likeness[[*map(_is_empty, meanings)]] = 0
             likeness[[word in _ASKING_WORDS for word in new]] *= _FAINT
             known.update(zip(new, np.hstack([vectors, likeness]), strict=True))
         tables = (np.array([known[word] for word in text] or [blank]) for text in texts)
