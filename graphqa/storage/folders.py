@@ -132,7 +132,10 @@ class FolderFormat:
             for name in sorted(new - old):
                 if (out / name).exists():
                     raise GraphQAError(f"{out / name} is not graphqa's. Move it, and try again.")
-            journal = {"old": sorted(old), "new": sorted(new)}
+            # A new run's manifest names weights that are yet to come. The old ones must not pass
+            # for those.
+            stale = [name for name in sorted(old & new) if not (staging / name).exists()]
+            journal = {"old": sorted(old), "new": sorted(new), "stale": stale}
             write_atomically(staging / _JOURNAL, json.dumps(journal).encode())
             self._follow_journal(out)
 
@@ -144,7 +147,8 @@ class FolderFormat:
         out.mkdir(exist_ok=True)
         # Unless a name is used again, the old manifest stays true until the new one replaces it.
         if (old & new) - {manifest} and (staging / manifest).exists():
-            (out / manifest).unlink(missing_ok=True)
+            for name in [manifest, *journal["stale"]]:
+                (out / name).unlink(missing_ok=True)
         for name in [*sorted(new - {manifest}), manifest]:
             if (staging / name).exists():
                 shutil.move(staging / name, out / name)

@@ -75,6 +75,25 @@ def test_users_files_outlive_an_overwrite(commands, cli, copy, kind):
     assert info(out)["kind"] == kind
 
 
+@pytest.mark.parametrize("settings", [{"epochs": 1}, {"epochs": 1, "hops": 0}])
+def test_an_overwritten_run_keeps_nothing_of_the_old_one(party_store, copy, tmp_path, settings):
+    run = copy("run")
+    fit(party_store, run, seed=1, settings=settings, overwrite=True)
+    fresh = fit(party_store, tmp_path / "fresh", seed=1, settings=settings)
+    assert_close(Run.load(run).model.state_dict(), fresh.model.state_dict(), atol=0, rtol=0)
+    fit(party_store, run, recipe="random", overwrite=True)
+    assert files_of(run).keys() == {"run.json", "model.safetensors", "README.md"}
+
+
+def test_an_overwritten_store_keeps_nothing_of_the_old_one(party, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("graphqa.storage.shards._EXAMPLES", 6)
+        build_graphs(party, tmp_path / "store", recipe="majority")
+    for name in ("store", "fresh"):
+        build_graphs(party, tmp_path / name, recipe="tfidf", overwrite=True)
+    assert files_of(tmp_path / "store") == files_of(tmp_path / "fresh")
+
+
 def test_a_commands_own_input_outlives_an_overwrite(party, cli, copy):
     store = copy("store")
     inside = Path(shutil.copy(party, store))
