@@ -1,9 +1,15 @@
 """Answers with their reasons: `ask`, `explain` and `demo`."""
 
 import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
-from textwrap import fill
+from textwrap import fill, indent, shorten
 from typing import Any
 
 import click
@@ -11,27 +17,53 @@ import click
 import graphqa
 from graphqa.cli import options
 from graphqa.cli.options import PATH, say
+from graphqa.errors import GraphQAError
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_WIDTH, _NEAREST_CHARACTERS = 96, 280
 
 
 @click.command()
-@click.argument("question")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@click.option("--run", default="pretrained", metavar="RUN", help="Else the pretrained reader.")
+@click.argument("words", metavar="[QUESTION] PATH...", nargs=-1)
+@click.option("--run", metavar="RUN", help="Else the pretrained reader.")
+@click.option("--retriever", metavar="R", help="graph (the default), bm25, dense, hybrid or a RUN.")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="The least confidence, from 0 to 1, at which an answer is given.",
+)
+@click.option("--html", type=PATH, metavar="FILE", help="Write a page that explains the answer.")
+@options.knowledge
 @options.conceptnet
 @options.settings
+@options.encoding
 @options.code
+@options.device
 @options.as_json
-def ask(question: str, paths: tuple[Path, ...], as_json: bool, **arguments: Any) -> None:
-    """Answer a question from text and Markdown files and folders."""
-    found = graphqa.ask(question, paths, **arguments)
-    if as_json:
-        say(json.dumps(asdict(found) | {"paths": [path._asdict() for path in found.paths]}))
+def ask(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Answer a question from files, folders, a CORPUS or a KNOWLEDGE.
+
+    With no question, read one from each line of the input, keeping everything loaded.
+    """
+    given = {name: value for name, value in arguments.items() if value not in (None, {})}
+    if "knowledge" in given:
+        _ask_knowledge(words, given, as_json)
         return
-    say(found.note or click.style(found.answer, bold=True))
-    for passage in found.evidence:
-        say("", click.style(passage.source, fg="cyan"), _indented(passage.text))
-    if found.paths:
-        say("", "Common sense:", *(_indented(" › ".join(path.concepts)) for path in found.paths))
+    if not words:
+        raise click.UsageError("Name the files, the folder or the CORPUS to answer from.")
+    # Unlike `Path.exists`, this takes a question that is too long to be a file's name.
+    if os.path.exists(words[0]):  # noqa: PTH110
+        html = given.pop("html", None)
+        corpus = graphqa.Corpus(words, **given)
+        _prompt(lambda own: _say_answer(corpus.ask(own, html=html), html, as_json), as_json)
+        return
+    if len(words) == 1:
+        raise click.UsageError(
+            f"{words[0]!r:.80} is no file or folder. If it is the question, name the files, the "
+            "folder or the CORPUS after it."
+        )
+    _say_answer(graphqa.ask(words[0], words[1:], **given), given.get("html"), as_json)
 
 
 @click.command()
@@ -70,5 +102,100 @@ def demo(out: Path | None, as_json: bool, **arguments: Any) -> None:
     )
 
 
+def _ask_knowledge(words: tuple[str, ...], given: dict[str, Any], as_json: bool) -> None:
+    unused = [f"--{name}" for name in given.keys() - {"knowledge", "run", "settings", "device"}]
+    if unused := [*map(repr, words[1:]), *sorted(unused)]:
+        raise click.UsageError(
+            f"--knowledge takes one question, in quotes, and has no use for {', '.join(unused)}."
+        )
+    if words:
+        _say_entities(graphqa.ask_knowledge(words[0], **given), as_json)
+        return
+    place = given.pop("knowledge")
+    graph = graphqa.KnowledgeGraph.load(place)
+    if "run" in given:
+        settings = given.pop("settings", {}) | {"knowledge": str(place)}
+        given = {"run": graphqa.Run.load(given["run"], settings, device=given.get("device"))}
+    _prompt(lambda own: _say_entities(graphqa.ask_knowledge(own, graph, **given), as_json), as_json)
+
+
+def _say_entities(found: "graphqa.KnowledgeAnswer", as_json: bool) -> None:
+    if as_json:
+        say(json.dumps(asdict(found) | {"answered": found.answer is not None}))
+        return
+    if found.answers:
+        say(click.style(_printable("; ".join(found.answers)), bold=True))
+    if found.triples:
+        say("", *(_indented(" › ".join(triple)) for triple in found.triples))
+    if found.note:
+        say(_printable(found.note))
+
+
+def _prompt(answer: Callable[[str], None], as_json: bool) -> None:
+    failed = False
+    for question in filter(None, map(str.strip, _questions())):
+        try:
+            answer(question)
+        except GraphQAError as error:  # one bad question must not cost the user all that is loaded
+            click.echo(f"Error: {error}", err=True)
+            failed = True
+        if not as_json:
+            say("")
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
+def _questions() -> Iterator[str]:
+    if not sys.stdin.isatty():
+        lines = click.get_text_stream("stdin", errors="replace")
+        yield from (line.removeprefix("\ufeff") for line in lines)
+        return
+    click.echo("Type a question, or Ctrl-D to leave.", err=True)
+    with suppress(ImportError):
+        import readline  # noqa: F401  (gives `input` its history, where Python has it)
+    with suppress(EOFError, KeyboardInterrupt):
+        while True:
+            yield input("? " if sys.stdout.isatty() else "")
+
+
+def _say_answer(found: "graphqa.Answer", html: Path | None, as_json: bool) -> None:
+    if html:
+        click.echo(f"Wrote {html}. Open it in a browser.", err=True)
+    if as_json:
+        paths = [path._asdict() for path in found.paths]
+        say(json.dumps(asdict(found) | {"answered": found.answered, "paths": paths}))
+        return
+    if found.answer is None:
+        say(_printable(found.note), *(["", "The nearest passages:"] if found.evidence else []))
+        for passage in found.evidence:
+            opening = shorten(passage.text, _NEAREST_CHARACTERS, placeholder=" …")
+            say("", _place(passage), _indented(opening))
+        return
+    say(click.style(_printable(found.answer), bold=True))
+    say(click.style(f"Confidence: {found.confidence:.0%}. {found.note}".strip(), dim=True))
+    for place, cited in groupby(found.citations, key=_place):
+        # A quotation is not shown twice.
+        texts = [own.text for own in cited if own.text.rstrip() not in found.answer]
+        say("", place, *map(_indented, texts))
+    if found.paths:
+        say("", "Common sense:", *(_indented(" › ".join(path.concepts)) for path in found.paths))
+
+
+def _place(text: "graphqa.Evidence | graphqa.Citation") -> str:
+    within = f", page {text.page}" if text.page else f":{text.line}" if text.line else ""
+    trail = " › ".join(filter(None, [text.title, *text.headings]))
+    return click.style(_printable(text.source + within), fg="cyan") + _printable(
+        trail and f" ({trail})"
+    )
+
+
 def _indented(text: str) -> str:
-    return fill(text, 96, initial_indent="  ", subsequent_indent="  ")
+    text = _printable(text)
+    if text.startswith(("```", "~~~")):
+        return indent(text, "  ")
+    return fill(" ".join(text.split()), _WIDTH, initial_indent="  ", subsequent_indent="  ")
+
+
+def _printable(text: str) -> str:
+    """A document must not be able to steer the terminal."""
+    return _CONTROLS.sub("\ufffd", text)

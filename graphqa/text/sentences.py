@@ -8,7 +8,7 @@ Span = tuple[int, int]
 
 _LINE = re.compile(r"^([^\S\n]*)(\S.*)", re.MULTILINE)
 _FENCE = re.compile(r"`{3,}(?!.*`)|~{3,}")
-_ITEM = re.compile(r"(?:[-*+•▪◦]|\(?\d{1,3}[.)]|#\.)\s+")
+_ITEM = re.compile(r"(?:> ?)*(?:[-*+•▪◦]|\(?\d{1,3}[.)]|#\.)\s+")
 _END = re.compile(r"""(?<![.!?])(?:[.!?]+["'”’)\]*_`]*\s+(?=[^\sa-z])|[。！？]\s*(?=\S))""")
 _ABBREVIATION = re.compile(
     r"(?<![\w/-])(?:[A-Z]|(?:[A-Za-z]{1,2}\.)+[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|Gen|Col|Lt"

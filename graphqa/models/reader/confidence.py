@@ -1,0 +1,113 @@
+"""The probability that an answer is right, by a logistic model of the signs for and against it."""
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from graphqa.models.reader.citations import Words
+from graphqa.readers.base import NO_ANSWER
+
+#: Not every reader or retriever gives these, so a model is fitted for each choice among them.
+OPTIONAL_SIGNS = ("answer_probability", "doubt", "passage_probability")
+
+_NAME = re.compile(r"(?<=\s)[^\w\s]*([A-Z][\w'’.-]*)|(\w+(?:[_.-]\w+)+|[a-z]+[A-Z]\w*)")
+_OPEN_QUESTION = re.compile(r"(?i)\W*(?:\w+ )?(?:what|which|who|whom|whose|where|when|why|how)\b")
+_FULL_NAME = re.compile(r"(?<=\s)[A-Z][a-z]+ [A-Z][a-z]+\b")
+_LONGEST_PHRASE = 12
+_LEAST_HELD = 0.8  # of a reworded answer's words
+_SMALLEST_PROBABILITY = 1e-3
+
+
+def names_in(question: str) -> list[str]:
+    """Words with a capital inside the sentence, and identifiers such as `max_depth`."""
+    found = ((capitalised or code).rstrip(".") for capitalised, code in _NAME.findall(question))
+    return [name for name in found if Words.of(name).stems]
+
+
+def is_held(question: str, answer: str, evidence: str) -> bool:
+    """Whether the evidence has the answer, word for word or reworded with the same names."""
+    answered, held = Words.of(answer), Words.of(evidence)
+    if answered.plain == NO_ANSWER:
+        return False
+    if not answered.plain:
+        return bool(answer.strip()) and answer.strip() in evidence
+    if answered.plain.split()[0] in ("yes", "no") and not _OPEN_QUESTION.match(question):
+        return True
+    if held.holds(answered):
+        return True
+    new = answered.stems - Words.of(question).stems
+    if (answered.names & new) - held.stems or not answered.stems:
+        return False
+    checked = new or answered.stems
+    return len(checked & held.stems) >= _LEAST_HELD * len(checked)
+
+
+def signs_of(
+    question: str,
+    answer: str,
+    *,
+    evidence: str,
+    cited: str,
+    unknown_words: Sequence[str],
+    relevance: float,
+    answer_probability: float | None,
+    doubt: float | None,
+    passage_probabilities: Sequence[float | None],
+) -> dict[str, float]:
+    """
+    Args:
+        evidence: The passages that were read, with their titles.
+        cited: The sentences that the answer rests on, with their titles.
+        unknown_words: Those of the question that the whole corpus lacks.
+        relevance: The reranker's log-odds for the cited sentences.
+        passage_probabilities: Of the cited passages, by the retriever.
+    """
+    asked, answered, held = map(Words.of, (question, answer, evidence))
+    names = Words.of(" ".join(names_in(question))).stems
+    unknown = Words.of(" ".join(unknown_words)).stems
+    signs = {
+        "relevance": relevance,
+        "long": len(answer.split()) > _LONGEST_PHRASE,
+        "yes_or_no": answered.is_yes_or_no,
+        "echoes_question": asked.holds(answered) and "or" not in asked.plain.split(),
+        "read_coverage": held.share_of(asked),
+        "cited_coverage": Words.of(cited).share_of(asked),
+        "unread_name": bool(names - held.stems),
+        "scattered_name": not all(
+            held.holds(Words.of(own)) for own in _FULL_NAME.findall(question)
+        ),
+        "unknown_name": bool(names & unknown),
+        "unknown_share": len(unknown) / max(len(asked.stems), 1),
+    }
+    optional: dict[str, Any] = {
+        "answer_probability": answer_probability,
+        "doubt": doubt,
+        "passage_probability": min(filter(None, passage_probabilities), default=None),
+    }
+    odds = {name: _log_odds(own) for name, own in optional.items() if own is not None}
+    return {name: float(value) for name, value in signs.items()} | odds
+
+
+def confidence(signs: Mapping[str, float]) -> float:
+    weights = _weights()[model_name(signs)]
+    odds = weights["bias"] + sum(weights[name] * value for name, value in signs.items())
+    return 1 / (1 + math.exp(-odds))
+
+
+def model_name(signs: Mapping[str, float] | Sequence[str]) -> str:
+    return "+".join(["words", *(name for name in OPTIONAL_SIGNS if name in signs)])
+
+
+def _log_odds(probability: float) -> float:
+    bounded = min(max(probability, _SMALLEST_PROBABILITY), 1 - _SMALLEST_PROBABILITY)
+    return math.log(bounded / (1 - bounded))
+
+
+@cache
+def _weights() -> dict[str, dict[str, float]]:
+    """`benchmarks.declining fit` writes them."""
+    return json.loads((files(__package__) / "confidence.json").read_text("utf-8"))
