@@ -1,8 +1,9 @@
-"""`commonsense` on CommonsenseQA, beside itself without its graph. About 15 minutes on one core.
+"""`commonsense` on CommonsenseQA, beside itself without its graph. About 12 minutes on one core.
 
 It trains on the in-house training part, and scores `dev` and the in-house test.
 """
 
+import gzip
 import time
 
 import numpy as np
@@ -14,25 +15,38 @@ from benchmarks.common import (
     built,
     conceptnet_index,
     fitted,
+    kept,
     paired_interval,
     print_tables,
     scores_of,
 )
+from graphqa.storage.formats import INDEX
 
 FOLDER = DATA / "commonsenseqa"
 FILES = [FOLDER / f"{part}_rand_split.jsonl.gz" for part in ("train", "dev")]
 DEV_QUESTIONS = 1221
 SEEDS = [1, 2, 3]
-ROWS = {
-    "no graph": {"graph": "none"},
-    "shuffled graph": {"graph": "shuffled"},
-    "the graph": {},
-}
+EPOCHS = 2  # of the recipe's 4: after them, the loss on held-out training questions rises
 
 
-def store():
-    index, settings = conceptnet_index(), {"encoder_precision": "bf16"}
-    started = time.process_time()
+def rewired_index():
+    """ConceptNet with the tails of each relation's triples shuffled, so that degrees stay."""
+    triples = DATA / "conceptnet/english-partial.tsv.gz"
+    index = kept("conceptnet-rewired", triples, INDEX.version)
+    if not index.exists():
+        with gzip.open(triples, "rt", encoding="utf-8") as file:
+            rows = np.array([line.rstrip("\n").split("\t") for line in file], dtype=object)
+        _, relations = np.unique(rows[:, 0].astype(str), return_inverse=True)
+        lots = np.random.default_rng(0).random(len(rows))
+        rows[np.argsort(relations, kind="stable"), 2] = rows[np.lexsort((lots, relations)), 2]
+        path = index.with_suffix(".tsv")
+        path.write_text("".join("\t".join(row) + "\n" for row in rows), encoding="utf-8")
+        graphqa.index_conceptnet(path, index)
+    return index
+
+
+def store(index):
+    started, settings = time.process_time(), {"encoder_precision": "bf16"}
     folder = built("commonsenseqa", FILES, recipe="commonsense", knowledge=index, settings=settings)
     print(f"Building or finding the graphs took {time.process_time() - started:.0f} s.")
     return graphqa.GraphDataset(folder)
@@ -46,10 +60,15 @@ def split(graphs):
 
 
 def rows():
-    train, scored = split(store())
-    examples, baseline = [scored.example(i) for i in range(len(scored))], None
-    for name, settings in ROWS.items():
-        started = time.process_time()
+    real, rewired = (split(store(index)) for index in (conceptnet_index(), rewired_index()))
+    examples, baseline = [real[1].example(i) for i in range(len(real[1]))], None
+    for name, (train, scored), graph in [
+        ("no graph", real, "none"),
+        ("ConceptNet", real, "full"),
+        ("ConceptNet with its edges shuffled", rewired, "full"),
+        ("subgraphs dealt to the choices at random", real, "shuffled"),
+    ]:
+        started, settings = time.process_time(), {"graph": graph, "epochs": EPOCHS}
         runs = [fitted("commonsense", train, settings=settings, seed=seed) for seed in SEEDS]
         seconds = (time.process_time() - started) / len(SEEDS)
         answers = [answered("commonsense", run, scored) for run in runs]
@@ -61,7 +80,7 @@ def rows():
         yield name, *(f"{part.mean():.1f}" for part in parts), each, gain, f"{seconds:.0f} s"
 
 
-HEADER = ["model", "dev", "in-house test", "both", "each seed", "gain (95% interval)", "a fit"]
+HEADER = ["graph", "dev", "in-house test", "both", "each seed", "gain (95% interval)", "a fit"]
 
 if __name__ == "__main__":
     print_tables({"accuracy": ("Accuracy on CommonsenseQA", HEADER, rows)})

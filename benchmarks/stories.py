@@ -1,7 +1,10 @@
 """`noic` on NarrativeQA, and what each kind of memory is worth to it. About an hour on one core."""
 
+from itertools import groupby
+
 from benchmarks.common import (
     DATA,
+    WORK,
     answered,
     built,
     conceptnet_index,
@@ -13,6 +16,7 @@ from benchmarks.common import (
 )
 from graphqa import GraphDataset, read_examples
 from graphqa.metrics import score
+from graphqa.storage.files import write_atomically
 
 STORIES = DATA / "narrativeqa"
 SHORT_EPOCHS = 2
@@ -24,14 +28,11 @@ MEMORIES = {  # the strategy that selects paths, and what NOIC makes of them
     "selected paths": ("paths", "paths"),
     "R-GCN over the selected paths": ("paths", "concepts"),
 }
-# As the `*-paper` recipes have them, but at the widths of `noic`.
-PRETRAINED_GRAPHS = {"concept_vectors": True, "encoder_precision": "bf16"}
-PRETRAINED = {"pretrained_words": True, "holdout": 0, "epochs": SHORT_EPOCHS}
 
 
-def store(split, strategy="paths", **changes):
+def store(split, strategy="paths"):
     # A story is one document, so `noic` would not read its entity graph.
-    settings = {"strategy": strategy, "entity_graph": False, **changes}
+    settings = {"strategy": strategy, "entity_graph": False}
     arguments = {"recipe": "noic", "conceptnet": conceptnet_index(), "settings": settings}
     return GraphDataset(built(f"stories-{split}-{strategy}", STORIES, split=split, **arguments))
 
@@ -53,15 +54,28 @@ def memory_rows():
         yield name, f"{scores.mean():.1f}", gain
 
 
+def some_stories(split, one_in):
+    """Every so manyth story's examples, and a store of them with pretrained concepts."""
+    stories = groupby(read_examples(STORIES, split=split), lambda example: example.documents)
+    examples = [e for number, (_, own) in enumerate(stories) if number % one_in == 0 for e in own]
+    fields = {"id", "question", "documents", "answers"}
+    path = WORK / f"stories-{split}-one-in-{one_in}.jsonl"
+    write_atomically(path, "\n".join(e.model_dump_json(include=fields) for e in examples).encode())
+    settings = {"entity_graph": False, "concept_vectors": True, "encoder_precision": "bf16"}
+    folder = built(path.stem, path, recipe="noic", conceptnet=conceptnet_index(), settings=settings)
+    return examples, GraphDataset(folder)
+
+
 def pretrained_rows():
-    train, valid = (store(split, **PRETRAINED_GRAPHS) for split in ("train", "valid"))
-    examples, baseline = list(read_examples(STORIES, split="valid")), None
+    """With words, concepts and training data as in `noic-paper`, at the widths of `noic`."""
+    (_, train), (examples, valid) = some_stories("train", 3), some_stories("valid", 2)
+    settings, baseline = {"pretrained_words": True, "holdout": 0, "epochs": SHORT_EPOCHS}, None
     for memory in ("none", "paths"):
-        run = fitted("noic-pretrained", train, settings={"memory": memory, **PRETRAINED})
+        run = fitted("noic-pretrained", train, settings={"memory": memory, **settings})
         scores = scores_of(answered("noic-pretrained", run, valid, beams=1), examples)
         gain = "" if baseline is None else paired_interval(scores, baseline)
         baseline = scores if baseline is None else baseline
-        yield memory, f"{scores.mean():.1f}", gain
+        yield memory, f"{len(train):,} / {len(valid):,}", f"{scores.mean():.1f}", gain
 
 
 def noic_rows():
@@ -79,8 +93,8 @@ TABLES = {
         memory_rows,
     ),
     "pretrained": (
-        "The same with pretrained words and concepts, trained on all of train",
-        ["memory", "ROUGE-L", "gain (95% interval)"],
+        "The same with pretrained words and concepts, on a part of the stories",
+        ["memory", "train / valid questions", "ROUGE-L", "gain (95% interval)"],
         pretrained_rows,
     ),
 }

@@ -19,6 +19,8 @@ from graphqa.registry import Settings, register_builder
 from graphqa.runtime.workers import autocast
 from graphqa.storage.layout import Layout
 
+_CHOICES_REMEMBERED = 50_000  # the same ones come back in question after question
+
 
 class CommonsenseGraphSettings(Settings):
     adjustable = frozenset({"encoder", "knowledge", "encoder_precision"})
@@ -79,7 +81,10 @@ class CommonsenseBuilder(GraphBuilder):
 
     def prepare(self, examples: Sequence[Example]) -> None:
         questions = [*dict.fromkeys(example.question for example in examples)]
-        choices = [*dict.fromkeys(name for e in examples for name in e.spelled_choices)]
+        if len(self._choices) > _CHOICES_REMEMBERED:
+            self._choices = {}
+        spelled = dict.fromkeys(name for e in examples for name in e.spelled_choices)
+        choices = [name for name in spelled if name not in self._choices]
         concepts = self._grounder.concepts(questions)
         neighbourhoods = self._grounder.neighbourhoods(choices, self.counts)
         with autocast(self.device, self.settings.encoder_precision):
@@ -89,7 +94,7 @@ class CommonsenseBuilder(GraphBuilder):
             text: _Question(normalize(words).numpy(), _direction(words), own)
             for text, words, own in zip(questions, asked, concepts, strict=True)
         }
-        self._choices = {
+        self._choices |= {
             text: _Choice(_direction(words), own)
             for text, words, own in zip(choices, offered, neighbourhoods, strict=True)
         }
@@ -198,7 +203,7 @@ def _choice_features(choices: np.ndarray, question: _Question) -> np.ndarray:
 
 def _strengths(links: Links) -> list[np.ndarray]:
     """How close each link is, and how close those of all choices to the same concept are."""
-    own = [links.cosine, links.typical_cosine, links.onward_type == SAME]
+    own = [links.cosine, links.typical_cosine, links.shared, links.onward_type == SAME]
     rivals = np.bincount(links.concept)[links.concept]
     means = [np.bincount(links.concept, column)[links.concept] / rivals for column in own]
     return [*own, *means, links.onward_type > RESEMBLES]

@@ -35,6 +35,7 @@ class Links(NamedTuple):
     onward_type: np.ndarray  # of the edge from the neighbour to the concept
     cosine: np.ndarray  # of the two
     typical_cosine: np.ndarray  # a soft maximum of the concept's cosines with all the neighbours
+    shared: np.ndarray  # the Adamic-Adar index of the choice and the concept, on a log scale
 
 
 class Grounder:
@@ -99,7 +100,7 @@ class Grounder:
         """
         neighbours = choice.entities
         if not (len(neighbours) and len(concepts)):
-            return Links(*np.empty((3, 0), np.int64), *np.empty((2, 0), np.float32))
+            return Links(*np.empty((3, 0), np.int64), *np.empty((3, 0), np.float32))
         cosines = self.vectors(neighbours) @ self.vectors(concepts).T  # [neighbours, concepts]
         types = np.full(cosines.shape, RESEMBLES)
         concept, step, rows = _steps_into(self._steps, concepts, neighbours)
@@ -109,14 +110,16 @@ class Grounder:
 
         everyone = np.arange(len(concepts))
         closest = (cosines + same).argmax(0)  # two names may have one vector
-        bridges = types > RESEMBLES
+        bridges, degrees = types > RESEMBLES, self.degrees(neighbours)
+        shared = np.log1p((1 / np.log1p(degrees)) @ bridges)
         bridges[closest, everyone] = False
         step, concept = bridges.nonzero()
-        triples = self.degrees(neighbours[step]) * self.degrees(concepts[concept])
+        triples = degrees[step] * self.degrees(concepts[concept])
         best = np.argsort(triples, kind="stable")[:max_bridges]
         step, concept = np.append(closest, step[best]), np.append(everyone, concept[best])
         typical = np.log(np.exp(_SHARPNESS * cosines).mean(0)) / _SHARPNESS
-        return Links(step, concept, types[step, concept], cosines[step, concept], typical[concept])
+        of_links = types[step, concept], cosines[step, concept]
+        return Links(step, concept, *of_links, typical[concept], shared[concept])
 
     def _steps_from(
         self, seeds: np.ndarray, counts: Counter[str]

@@ -28,6 +28,11 @@ class PairEncoder(nn.Module):
                 "leave fine_tune out."
             )
         self._tokenizer, self.encoder = source._tokenizer, source._model
+        if self._tokenizer.pad_token is None:
+            raise GraphQAError(
+                "This encoder has no padding token, which fine-tuning needs. Build the graphs with "
+                "another, or leave fine_tune out."
+            )
         for path, weight in [*self.encoder.named_parameters()]:
             owner, _, key = path.rpartition(".")
             if "pooler" not in owner:

@@ -111,6 +111,13 @@ def test_fine_tuning_trains_every_weight_and_is_kept(world, tmp_path, graph):
     assert Run.load(tmp_path / "run").predict(graphs) == run.predict(graphs)
 
 
+def test_an_encoder_decoder_is_fine_tuned_too(world, tiny_models, tmp_path):
+    build(world / "test.jsonl", tmp_path / "s", world, tiny_models, encoder=tiny_models / "t5")
+    graphs = GraphDataset(tmp_path / "s")[:8]
+    run = fit(graphs, tmp_path / "run", settings={"fine_tune": True, "epochs": 1})
+    assert all(weight.any() for weight in run.model.pairs.parameters() if weight.requires_grad)
+
+
 def test_the_commands_train_answer_and_explain(world, tiny_models, tmp_path, cli):
     questions, store, run = world / "test.jsonl", tmp_path / "store", tmp_path / "run"
     options = ["--recipe", "commonsense", "--set", f"encoder={tiny_models / 'bert'}"]
@@ -189,8 +196,11 @@ def test_links_are_those_of_a_plain_search(tmp_path_factory, triples, asked):
         )
     ]
     assert sorted(ends) == sorted(closest | bridges)
-    for (neighbour, concept), step, onward in zip(ends, links.step, links.onward_type, strict=True):
+    columns = links.step, links.onward_type, links.shared
+    for (neighbour, concept), step, onward, shared in zip(ends, *columns, strict=True):
         assert (grounder.relations[choice.types[step]], "ant", neighbour) in steps
+        degrees = [sum(head == n for _, head, _ in steps) for n, c in bridges if c == concept]
+        assert shared == pytest.approx(np.log1p((1 / np.log1p(degrees)).sum()))
         if (neighbour, concept) in joined:
             assert (grounder.relations[onward], neighbour, concept) in steps
         else:

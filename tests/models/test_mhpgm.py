@@ -82,7 +82,8 @@ def test_the_paper_recipes_run_on_the_papers_encoders(data, party, tales, tmp_pa
         "epochs": 1,
     }
     if recipe != "bag-paper":
-        settings["lstm_channels"] = 8
+        widths = [f"{part}_channels" for part in ("word", "lstm", "decoder", "attention")]
+        settings |= dict.fromkeys(widths, 8)
     source = party if recipe == "bag-paper" else tales[0]
     counts = build_graphs(
         source, tmp_path / "s", recipe=recipe, settings=settings, conceptnet=tales[1]
@@ -115,7 +116,7 @@ def untrained_noic_paper(tales, glove, folder, **changes):
         tales[0], folder / "s", recipe="noic-paper", settings=settings, conceptnet=tales[1]
     )
     run = fit(folder / "s", folder / "run")
-    run.model._start_from(run._builder._name_vectors)
+    run.model._start_from(lambda: run._builder)
     _, loaded = next(run._batches(GraphDataset(folder / "s")[:1]))
     return run.model, loaded.batch
 

@@ -282,11 +282,13 @@ class Mhpgm(Model):
         )
 
     @torch.no_grad()
-    def _start_from(self, name_vectors: Callable[[Sequence[str]], Tensor]) -> None:
+    def _start_from(self, open_builder: Callable[[], Any]) -> None:
         """Words start from their pretrained vectors, and unseen concepts in the same space."""
         if not (self.settings.pretrained_words and self._pretrained_channels):
             return
-        vectors = name_vectors([*self.vocabulary.ids])[:, : self._pretrained_channels]
+        vectors = open_builder()._name_vectors([*self.vocabulary.ids])[
+            :, : self._pretrained_channels
+        ]
         found = vectors.any(1)  # GloVe gives zeros for a word that it lacks
         if missing := int((~found).sum()):
             logger.info("%d words have no pretrained vector, and start at random.", missing)
