@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tensorboardX import SummaryWriter
 from torch_geometric.data import Data
 
 from graphqa.errors import GraphQAError
@@ -135,6 +134,8 @@ def _train(
     out: Path,
     workers: Workers,
 ) -> None:
+    from tensorboardX import SummaryWriter  # slow to import, and `build_graphs` needs none of it
+
     def publish(weights: Weights) -> None:
         if workers.is_main:
             write_tensors(out / WEIGHTS, weights)
