@@ -19,7 +19,7 @@ from graphqa.retrieval.index import CorpusIndex
 from graphqa.retrieval.mentions import IN_TITLE, LOWER_CASE, OPENING, TOPIC, WHOLE
 from graphqa.retrieval.terms import CAPITAL, FULL_STOP, LAST_MARK, TEXT, is_term, words_at
 
-_PARAPHRASED, _UNRELATED = 0.4, 0.15
+_PARAPHRASED, _UNRELATED, _WORDLESS = 0.4, 0.15, 0.35
 _GLUE = ["of the", "in the", "that", "where", "with the", "for", "by the"]
 
 
@@ -115,6 +115,9 @@ class Chains:
         words = [words_at(passage, at, at + 1) for at in sorted(near[:count])]
         words = [f"<{word}>" if draw.random() < _PARAPHRASED else word for word in words]
         words = [draw.choice(self.filler) if draw.random() < _UNRELATED else w for w in words]
+        # Often a real question shares no word with a passage, and only a rare name leads there.
+        if self.sizes[own[0]] <= 12 and draw.random() < _WORDLESS:
+            words = draw.choices(self.filler, k=draw.randint(1, 2))
         if answer is not None and draw.random() < 0.6:
             end = max(own[3] for own in mentions if own[0] == answer and own[2] == place)
             words.insert(0, f"<{words_at(passage, place, end)}>")

@@ -6,14 +6,20 @@ without, pooled and a handful, whole and cut in two, with vectors and without.
 
 import json
 import random
+import re
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
+from safetensors.numpy import save_file
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import normalize
 from torch_geometric.data import Data
 
 import graphqa
@@ -23,9 +29,12 @@ from graphqa import Document, Example
 from graphqa.documents.files import split_text
 from graphqa.documents.passage import Passage
 from graphqa.graphs.passages import PassageGraphSettings, question_graph
+from graphqa.retrieval import synonyms
+from graphqa.retrieval.embedder import DEFAULT_ENCODER, load_embedder
 from graphqa.retrieval.index import CorpusIndex, CorpusSettings, Rows
 from graphqa.retrieval.indexing import Files, index_in_memory
 from graphqa.retrieval.query import Query
+from graphqa.retrieval.terms import FLAG_BITS, encode, is_term
 from graphqa.storage.formats import WEIGHTS
 from graphqa.training.retrievers import SHIPPED
 
@@ -162,9 +171,25 @@ def training_graphs(sets: Collection[str] = tuple(SETS)) -> list[Data]:
 
 def train(graphs: Sequence[Data], out: Path, seed: int = 0, **settings: Any) -> graphqa.Run:
     useful = [graph for graph in graphs if graph.y.any()]
-    return graphqa.fit(
-        useful, out, recipe="retriever", settings={"holdout": 0, **settings}, seed=seed
-    )
+    settings = {"holdout": 0, "epochs": 4, "halve_every": 1, "dropout": 0.1} | settings
+    return graphqa.fit(useful, out, recipe="retriever", settings=settings, seed=seed)
+
+
+def write_synonyms(count: int = 12_000, channels: int = 96) -> None:
+    """The commonest stems of the training files, each as the encoder reads its commonest form."""
+    examples = [example for name in SETS for example in labelled(name)]
+    texts = [*dict.fromkeys(d.text for e in examples for d in e.documents)]
+    forms: dict[int, Counter[str]] = defaultdict(Counter)
+    for text in texts + 2 * [example.question for example in examples]:
+        for word in dict.fromkeys(re.findall(r"[^\W\d_]{2,}", text.lower())):
+            if is_term(code := encode(word)[0]):
+                forms[code >> FLAG_BITS][word] += 1
+    terms = sorted(sorted(forms, key=lambda term: -forms[term].total())[:count])
+    embed = load_embedder(DEFAULT_ENCODER).embed
+    vectors = np.stack([embed(forms[term].most_common(1)[0][0]).vector for term in terms])
+    vectors = normalize(PCA(channels, svd_solver="full").fit_transform(vectors))
+    codes = (vectors * synonyms.LENGTH).round().clip(-127, 127).astype(np.int8, order="C")
+    save_file({"terms": np.array(terms), "vectors": codes}, synonyms.TABLE)
 
 
 def ship(run: Path) -> None:
@@ -174,6 +199,7 @@ def ship(run: Path) -> None:
 
 
 if __name__ == "__main__":
+    write_synonyms()
     with TemporaryDirectory() as folder:
         train(training_graphs(), Path(folder) / "run")
         ship(Path(folder) / "run")

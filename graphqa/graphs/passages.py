@@ -83,8 +83,8 @@ class PassageGraphBuilder(GraphBuilder):
 
 
 def question_graph(query: Query, size: int) -> Data:
-    passages, chances = nearby(query, size)
-    fields = {**passage_graph(query, passages, chances)._asdict(), "passage": passages}
+    walk = nearby(query, size)
+    fields = {**passage_graph(query, walk)._asdict(), "passage": walk.passages}
     return QuestionGraph(**{name: torch.from_numpy(value) for name, value in fields.items()})
 
 

@@ -17,7 +17,7 @@ from graphqa.registry import Settings, register_model
 from graphqa.storage.layout import Layout
 
 _EDGE_TYPES = 4
-_MATCHES = 4  # ways in which a passage matches a term; by the first three it covers the term
+_MATCHES = 5  # ways in which a passage matches a term; by all but the last it covers the term
 _HEADS = 6
 _NEVER = -1e4
 _LEAST_LIFT = 0.5  # the log-odds that an edge must add to count as the way to a passage
@@ -126,13 +126,17 @@ class PassageRetriever(Model):
         return Ranking(nodes, logits[nodes].sigmoid().tolist(), [ways.get(n, -1) for n in nodes])
 
     def _ways(self, graph: Data, nodes: list[int], hidden: Tensor, last: Step) -> dict[int, int]:
-        """For each passage, the edge from an earlier one that alone lifts its score the most."""
+        """For each passage, the edge from an earlier one that alone lifts its score the most.
+
+        A passage that the question itself found has none, unless the lift is clear.
+        """
         sources, targets = graph.edge_index[:, last.edges]
         with_edge = hidden[targets] + self.received(last.messages.repeat(1, 2))
         lifts = (self.output(with_edge) - self.output(hidden)[targets])[:, 0]
         rank = torch.tensor(nodes, device=hidden.device).argsort()
         order = lifts.argsort()
-        order = order[((lifts > _LEAST_LIFT) & (rank[sources] < rank[targets]))[order]]
+        is_a_way = (lifts > _LEAST_LIFT) | (graph.walk_x[targets, 0] < 0.5)
+        order = order[(is_a_way & (rank[sources] < rank[targets]))[order]]
         return dict(zip(targets[order].tolist(), last.edges[order].tolist(), strict=True))
 
     def _steps(self, graph: Data, owner: Tensor, count: int) -> list[Step]:
@@ -151,7 +155,7 @@ class PassageRetriever(Model):
 
         matches, is_open = to_dense_batch(graph.matches, owner, batch_size=count)
         is_node = is_open.clone()
-        matches = matches.unflatten(2, (self.terms, _MATCHES))  # [graphs, passages, terms, 4]
+        matches = matches.unflatten(2, (self.terms, _MATCHES))  # [graphs, passages, terms, 5]
         by_kind = matches.transpose(2, 3).flatten(1, 2)
         term_x = graph.term_x.view(count, self.terms, -1)
         shares, graphs = term_x[..., :1], torch.arange(count, device=owner.device)

@@ -17,7 +17,7 @@ from graphqa.retrieval.mentions import (
     WHOLE,
 )
 from graphqa.retrieval.query import Query
-from graphqa.retrieval.terms import FLAG_BITS
+from graphqa.retrieval.synonyms import likenesses, synonyms
 from graphqa.retrieval.vectors import best
 from graphqa.runtime.compiling import compiled, inlined
 
@@ -53,15 +53,27 @@ class Weights(NamedTuple):
 WEIGHTS = Weights()
 
 
-def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> tuple[np.ndarray, np.ndarray]:
-    """The likeliest passages of a best-first walk, and a rough chance that each matters.
+class Walk(NamedTuple):
+    """
+    Attributes:
+        chances: Roughly, that each passage matters.
+        direct: The share of that chance which the question gave, rather than other passages.
+    """
+
+    passages: np.ndarray
+    chances: np.ndarray
+    direct: np.ndarray
+
+
+def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> Walk:
+    """The likeliest passages of a best-first walk.
 
     A step is likelier over a rare entity that stands near the question's terms, and to a passage
     that holds the terms which the way so far lacks.
     """
     index = query.index
-    chances = _seeds(query, size, weights)
-    waiting, absent = dict(chances), set(query.without.tolist())
+    seeds = _seeds(query, size, weights)
+    chances, waiting, absent = dict(seeds), dict(seeds), set(query.without.tolist())
     covered: dict[int, int] = {}
     asked = query.mentions[query.mentions[:, ROLE] & (WHOLE | LOWER_CASE) == WHOLE, ENTITY]
     scratch = np.zeros(len(index), np.float32)
@@ -69,14 +81,14 @@ def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> tuple[np.ndar
         source = max(waiting, key=waiting.__getitem__)
         chance = min(waiting.pop(source), 1.0) ** weights.inherited
         terms = covered.get(source, 0) | int(query.held_terms[source])
+        tokens = index.tokens[index.token_starts[source] : index.token_starts[source + 1]]
         targets, odds = _steps(
             source,
             terms,
-            query.terms,
             query.shares,
             query.held_terms,
             asked,
-            index.tokens[index.token_starts[source] : index.token_starts[source + 1]],
+            likenesses(tokens, query.terms, synonyms()) ** 2 @ query.shares,
             index.mentions[index.mention_starts[source] : index.mention_starts[source + 1]],
             index.members,
             index.member_roles,
@@ -99,7 +111,9 @@ def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> tuple[np.ndar
                     covered[target] = terms
     values = np.array(list(chances.values()))
     kept = best(values, size)
-    return np.array(list(chances))[kept], values[kept]
+    passages = np.array(list(chances))[kept]
+    direct = np.array([seeds.get(passage, 0) for passage in passages.tolist()]) / values[kept]
+    return Walk(passages, values[kept], direct)
 
 
 def _seeds(query: Query, size: int, weights: Weights) -> dict[int, float]:
@@ -148,11 +162,10 @@ def _quality(role: int, weights: Weights) -> float:
 def _steps(
     source: int,
     covered: int,
-    terms: np.ndarray,
     shares: np.ndarray,
     held_terms: np.ndarray,
     asked: np.ndarray,
-    tokens: np.ndarray,
+    of_question: np.ndarray,
     mentions: np.ndarray,
     members: np.ndarray,
     member_roles: np.ndarray,
@@ -170,15 +183,11 @@ def _steps(
             scratch[target] = lift + _NEIGHBOUR_ODDS / abs(target - source)
             targets[count], count = target, count + 1
 
-    of_question = np.zeros(len(tokens), np.float32)
-    for place in range(len(tokens)):
-        for term in range(len(terms)):
-            of_question[place] += shares[term] * (tokens[place] >> FLAG_BITS == terms[term])
     for row in range(len(mentions)):
         entity, left, right = mentions[row, ENTITY], mentions[row, START], mentions[row, END]
         start, end = member_starts[entity], member_starts[entity + 1]
         near = 0.0
-        for place in range(max(left - 12, 0), min(right + 12, len(tokens))):
+        for place in range(max(left - 12, 0), min(right + 12, len(of_question))):
             near += of_question[place] * (place < left or place >= right)
         odds = lift + _quality(mentions[row, ROLE], weights) + weights.near * min(near, 0.5)
         for name in asked:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphqa.retrieval.expansion import share_of
+from graphqa.retrieval.expansion import Walk, share_of
 from graphqa.retrieval.mentions import (
     END,
     ENTITY,
@@ -21,6 +21,7 @@ from graphqa.retrieval.mentions import (
     WHOLE,
 )
 from graphqa.retrieval.query import MAX_TERMS, Query
+from graphqa.retrieval.synonyms import Synonyms, likenesses, synonyms
 from graphqa.retrieval.terms import CAPITAL, FLAG_BITS, FULL_STOP, LAST_MARK, STOP, TEXT, TITLE
 from graphqa.runtime.compiling import compiled, inlined
 
@@ -37,10 +38,12 @@ class PassageGraph(NamedTuple):
     """
     Attributes:
         x: What each passage has of the question.
-        walk_x: What the walk made of it. This is apart from `x` because it depends on edges.
+        walk_x: What the walk made of it, `Walk.direct` first. It is apart from `x` because it
+            depends on edges.
         term_x: `[MAX_TERMS, channels]`, of the question's terms; zeros past the last.
-        matches: `[passages, MAX_TERMS * 4]`: how often a passage holds a term, whether its topic
-            does, whether its best sentence does, and how near their vectors are.
+        matches: `[passages, MAX_TERMS * 5]`: how often a passage holds a term, whether its topic
+            does, whether its best sentence does, how near its nearest word is in meaning, and
+            how near their vectors are.
         edge_mention: For each edge, the source's row of the corpus's mentions, or -1.
     """
 
@@ -54,10 +57,10 @@ class PassageGraph(NamedTuple):
     edge_mention: np.ndarray
 
 
-def passage_graph(query: Query, passages: np.ndarray, chances: np.ndarray) -> PassageGraph:
-    index, total, shares = query.index, len(query.terms), query.shares
+def passage_graph(query: Query, walk: Walk) -> PassageGraph:
+    index, total, shares, passages = query.index, len(query.terms), query.shares, walk.passages
     asked, term_names = _question_names(query, shares)
-    lexical, matches, links, near = _scan(
+    lexical, matches, links, near, meanings = _scan(
         passages,
         index.tokens,
         index.token_starts,
@@ -68,10 +71,11 @@ def passage_graph(query: Query, passages: np.ndarray, chances: np.ndarray) -> Pa
         shares,
         query.mentions[:, ENTITY].copy(),
         asked,
+        synonyms(),
     )
     vectors = index.vectors.rows(passages)
     likeness = vectors @ query.term_vectors().T
-    matches[:, :total, 3] = 5 * (likeness - likeness.mean(0))
+    matches[:, :total, 4] = 5 * (likeness - likeness.mean(0))
 
     bm25, cosines, hybrid = query.bm25[passages], query.cosines(passages), query.hybrid(passages)
     of_question = [total / 12, np.log(len(passages)) / 4, shares[term_names[:, 0] > 0].sum()]
@@ -99,11 +103,13 @@ def passage_graph(query: Query, passages: np.ndarray, chances: np.ndarray) -> Pa
             np.ones(total),
         ]
     )
+    ordinary = (1 - term_names[:, 0]).astype(np.float32)
     edges = _edges(
         links,
         np.argsort(links[:, _ENTITY], kind="stable"),
         near,
-        near @ shares,
+        meanings * ordinary,
+        np.maximum(near, meanings[:, 0]) @ shares + 0.3 * (meanings[:, 1] @ (shares * ordinary)),
         shares,
         query.held_terms[passages],
         (hybrid - hybrid.max()).astype(np.float32),
@@ -111,11 +117,13 @@ def passage_graph(query: Query, passages: np.ndarray, chances: np.ndarray) -> Pa
         passages,
         index.documents[passages],
         index.member_starts,
+        index.member_roles,
         len(index),
     )
     x = np.column_stack([*columns, lexical]).astype(np.float32)
     ranks = np.arange(1, len(passages) + 1)
-    walk_x = np.column_stack([np.log(chances + 1e-4) / 3 + 1, ranks**-0.5]).astype(np.float32)
+    walked = [walk.direct, np.log(walk.chances + 1e-4) / 3 + 1, ranks**-0.5]
+    walk_x = np.column_stack(walked).astype(np.float32)
     return PassageGraph(x, walk_x, term_x, matches.reshape(len(passages), -1), *edges)
 
 
@@ -145,19 +153,24 @@ def _scan(
     shares: np.ndarray,
     asked_entities: np.ndarray,
     asked: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each passage's own features and `matches`; the links, and each term's nearness to each."""
+    table: Synonyms,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each passage's own features and `matches`; the links; each term's nearness to each link; and
+    the term's likeness in meaning to the words around the link, and to those of its name."""
     x = np.zeros((len(passages), 17), np.float32)
-    matches = np.zeros((len(passages), MAX_TERMS, 4), np.float32)
+    matches = np.zeros((len(passages), MAX_TERMS, 5), np.float32)
     room = 0
     for passage in passages:
         room += mention_starts[passage + 1] - mention_starts[passage]
     links, near = np.zeros((room, 8), np.int64), np.zeros((room, len(terms)), np.float32)
-    count = 0
+    meanings, count = np.zeros((room, 2, len(terms)), np.float32), 0
     for node, passage in enumerate(passages):
         own = tokens[token_starts[passage] : token_starts[passage + 1]]
         hits = _find_terms(own, terms, shares, x[node], matches[node])
-        first_row = count
+        alike, first_row = likenesses(own, terms, table), count
+        for place in range(len(own)):
+            for term in range(len(terms)):
+                matches[node, term, 3] = max(matches[node, term, 3], alike[place, term])
         for number in range(mention_starts[passage], mention_starts[passage + 1]):
             entity, role, start, end = mentions[number]
             row = first_row
@@ -169,6 +182,7 @@ def _scan(
                 count += 1
             links[row, _ROLE] |= role
             links[row, _COUNT] += 1
+            _compare_meanings(own, alike, start, end, meanings[row])
             for place, term, sentence_start, sentence_end in hits:
                 if start <= place < end:
                     if role & (TOPIC | OPENING):
@@ -193,7 +207,24 @@ def _scan(
                 x[node, column + 1] = max(x[node, column + 1], rare * whole)
                 x[node, column + 2] = max(x[node, column + 2], rare * whole * capitals)
                 x[node, 16] += share * whole * capitals
-    return x, matches, links[:count], near[:count]
+    return x, matches, links[:count], near[:count], meanings[:count]
+
+
+@inlined
+def _compare_meanings(
+    tokens: np.ndarray, alike: np.ndarray, start: int, end: int, meanings: np.ndarray
+) -> None:
+    """Before a name, a word such as `directed` says the most about it."""
+    first, last = start, end
+    while start - first < _NEAR and first and not FULL_STOP <= tokens[first - 1] <= LAST_MARK:
+        first -= 1
+    while last < min(end + _NEAR / 2, len(tokens)) and not FULL_STOP <= tokens[last] <= LAST_MARK:
+        last += 1
+    for place in range(first, last):
+        distance = start - place - 1 if place < start else 2 * max(place - end, 0)
+        inside, weight = np.int64(start <= place < end), 5 / (5 + distance)
+        for term in range(alike.shape[1]):
+            meanings[inside, term] = max(meanings[inside, term], weight * alike[place, term])
 
 
 @compiled
@@ -240,6 +271,7 @@ def _edges(
     links: np.ndarray,
     order: np.ndarray,
     near: np.ndarray,
+    meanings: np.ndarray,
     nearness: np.ndarray,
     shares: np.ndarray,
     held: np.ndarray,
@@ -248,6 +280,7 @@ def _edges(
     passages: np.ndarray,
     documents: np.ndarray,
     member_starts: np.ndarray,
+    member_roles: np.ndarray,
     total: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """An edge for each of a passage's most promising links, two at most to any other passage."""
@@ -277,7 +310,7 @@ def _edges(
 
     room, count = size * _EDGES_FROM_A_PASSAGE, 0
     edge_index, edge_type = np.empty((2, room), np.int64), np.empty(room, np.int64)
-    edge_attr, edge_mention = np.zeros((room, 32), np.float32), np.full(room, -1, np.int64)
+    edge_attr, edge_mention = np.zeros((room, 42), np.float32), np.full(room, -1, np.int64)
     adds = np.empty(size)
     for source in range(size):
         for target in range(size):
@@ -316,7 +349,14 @@ def _edges(
                 attr[10] = min(links[here, _WORDS], 4) / 4
                 attr[11] = promise[source, target, 1 - slot] < 0  # the pair has a better edge
                 _describe_end(attr[12:22], links[here], near[here], shares, held[target])
-                _describe_end(attr[22:], links[there], near[there], shares, held[source])
+                _describe_end(attr[22:32], links[there], near[there], shares, held[source])
+                _describe_meanings(attr[32:36], meanings[here], shares)
+                _describe_meanings(attr[36:40], meanings[there], shares)
+                # `College` and `Coat` are mostly parts of longer names, and lead nowhere.
+                end, sample = member_starts[entity + 1], min(members, 16)
+                for role in member_roles[end - sample : end]:
+                    attr[40] += (role & (WHOLE | LOWER_CASE) == WHOLE) / sample
+                attr[41] = member_roles[member_starts[entity]] & TOPIC > 0
                 named = NAMED_BY if links[here, _ROLE] & about else SHARES
                 edge_type[count] = NAMES if links[there, _ROLE] & about else named
                 edge_mention[count] = links[here, _MENTION]
@@ -339,6 +379,14 @@ def _describe_end(
         if not other_holds >> term & 1:
             attr[8] += 3 * near[term] * shares[term]
         attr[9] = max(attr[9], near[term])
+
+
+@inlined
+def _describe_meanings(attr: np.ndarray, meanings: np.ndarray, shares: np.ndarray) -> None:
+    for inside in range(2):
+        for term in range(len(shares)):
+            attr[2 * inside] += 4 * meanings[inside, term] * shares[term]
+            attr[2 * inside + 1] = max(attr[2 * inside + 1], 1.5 * meanings[inside, term])
 
 
 @inlined
