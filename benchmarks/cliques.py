@@ -43,13 +43,13 @@ def wikihop_batch(edge_types):
     return Batch.from_data_list(graphs[:GRAPHS])
 
 
-def passage_entity_graph():
+def pooled_musique():
     from graphqa.retrieval.index import CorpusIndex
 
     passages = DATA / "pooled/musique_corpus.json.gz"
     corpus = kept("musique-without-vectors", passages)
     graphqa.index_documents(passages, corpus, settings={"encoder": "none"}, jobs=1)
-    return CorpusIndex.load(corpus).membership()
+    return CorpusIndex.load(corpus)
 
 
 def both_ways(x, upstream, graph, layer):
@@ -102,17 +102,22 @@ def rgcn_contest(edge_types, **options):
     return jobs, batch
 
 
-def rgcn_row(edge_types):
-    jobs, batch = rgcn_contest(edge_types)
-    x = torch.randn(batch.num_nodes, WIDTH, requires_grad=True)
-    upstream = torch.randn_like(x)
-    matrices = [torch.randn(WIDTH, WIDTH, requires_grad=True) for _ in range(1 + edge_types)]
+def products(count, nodes, width):
+    """A job of so many bare matrix products over all nodes, forward and backward."""
+    x, upstream = torch.randn(nodes, width, requires_grad=True), torch.randn(nodes, width)
+    matrices = [torch.randn(width, width, requires_grad=True) for _ in range(count)]
 
-    def products():
+    def job():
         for matrix in matrices:
             torch.autograd.grad(x @ matrix, [x, matrix], upstream)
 
-    columns, seconds = costs({**jobs, "products": products}, batch.edge_index, rounds=9)
+    return job
+
+
+def rgcn_row(edge_types):
+    jobs, batch = rgcn_contest(edge_types)
+    jobs["products"] = products(1 + edge_types, batch.num_nodes, WIDTH)
+    columns, seconds = costs(jobs, batch.edge_index, rounds=21)
     return edge_types, *columns, f"{seconds['ours'] / seconds['products']:.2f}"
 
 
@@ -138,22 +143,31 @@ def option_rows():
         yield options, *costs(jobs, batch.edge_index, rounds=3)[0]
 
 
-def overlap_rows(width=64):
-    membership = passage_entity_graph()
-    edge_index, nodes = OverlapRelation(membership).edge_index(), int(membership[0].max()) + 1
-    edges = edge_index, torch.zeros_like(edge_index[0])
+def overlap_row(name, membership, nodes, width, rounds):
+    edge_index = OverlapRelation(membership, nodes).edge_index()
+    edges = edge_index, edge_index.new_zeros(1).expand(edge_index.size(1))
     ours, theirs = CliqueRGCNConv(width, width, 1), RGCNConv(width, width, 1)
-    jobs = contest(ours, lambda: OverlapRelation(membership), theirs, edges, nodes, width)
+    jobs = contest(ours, lambda: OverlapRelation(membership, nodes), theirs, edges, nodes, width)
     memory = (f"{tensor_megabytes(jobs[name]):,.0f} MB" for name in ("pyg", "ours"))
-    yield f"{membership.size(1):,}", *costs(jobs, edge_index, rounds=3)[0], *memory
+    return name, f"{membership.size(1):,}", width, *costs(jobs, edge_index, rounds)[0], *memory
 
 
-def attention_row(name, keys, width, heads=4, rounds=11):
+def overlap_rows():
+    corpus = pooled_musique()
+    membership = corpus.membership()
+    yield overlap_row("all", membership, len(corpus), 8, rounds=1)  # PyG needs 10 GB at width 64
+    is_rare = membership[1].bincount()[membership[1]] <= 100
+    yield overlap_row("in up to 100 passages", membership[:, is_rare], len(corpus), 64, rounds=3)
+
+
+def attention_row(name, keys, width, heads=4, rounds=15):
     ours, theirs = (c(width, width // heads, heads) for c in (CliqueAttentionConv, TransformerConv))
     edge_index = CliqueRelation(keys).edge_index()
     jobs = contest(ours, lambda: CliqueRelation(keys), theirs, [edge_index], len(keys[0]), width)
     memory = (f"{tensor_megabytes(jobs[name]):,.0f} MB" for name in ("pyg", "ours"))
-    return name, width, *costs(jobs, edge_index, rounds)[0], *memory
+    jobs["products"] = products(4, len(keys[0]), width)
+    columns, seconds = costs(jobs, edge_index, rounds)
+    return name, width, *columns, *memory, f"{seconds['pyg'] / seconds['products']:.1f}×"
 
 
 def attention_rows():
@@ -168,7 +182,8 @@ def attention_rows():
     megabytes = tensor_megabytes(lambda: conv(x, CliqueRelation(group)).sum().backward())
     ours = f"{1000 * (time.process_time() - start):,.0f} ms"
     size = f"{len(group):,} / {int(CliqueRelation(group).degree.sum()):,}"
-    yield "one of 10,000, and 10,000 of 4", 64, size, "", ours, "", "", "", f"{megabytes:,.0f} MB"
+    name = "one of 10,000, and 10,000 of 4"
+    yield name, 64, size, "", ours, "", "", "", f"{megabytes:,.0f} MB", ""
 
 
 def union_rows():
@@ -235,7 +250,7 @@ def bag_step(kind, edge_types, nodes):
     batch.query_x = torch.randn(int(batch.query_length.sum()), 384)
     batch.tags = torch.zeros(batch.num_nodes, 2, dtype=torch.long)
     batch.query_tags = torch.zeros(len(batch.query_x), 2, dtype=torch.long)
-    settings = Recipe.load("bag-paper").updated({"edge_types": edge_types}).model
+    settings = Recipe.load("bag-paper").updated({"edge_types": edge_types}).parts["model"]
     layout = Layout(contextual_channels=384, contextual_layers=1, tags=True, entity_graph=True)
     model = (Bag if kind == "cliques" else EdgeListBag)(settings, layout, {})
     if kind == "edges":
@@ -247,7 +262,7 @@ def bag_step(kind, edge_types, nodes):
         model(batch, []).mean().backward()
         optimizer.step()
 
-    print(race({kind: step}, rounds=1)[kind])
+    print(race({kind: step}, rounds=1 if nodes else 3)[kind])
 
 
 def one_large_graph(nodes):
@@ -288,11 +303,15 @@ TABLES = {
     ),
     "options": ("The same with two edge types and other options", ["option", *COSTS], option_rows),
     "overlap": (
-        "RGCNConv, the pooled MuSiQue corpus's passages and entities, width 64",
-        ["memberships", *COSTS, *MEMORY],
+        "RGCNConv, the pooled MuSiQue corpus's passages and entities",
+        ["entities", "memberships", "width", *COSTS, *MEMORY],
         overlap_rows,
     ),
-    "attention": ("TransformerConv, 4 heads", ["groups", "width", *COSTS, *MEMORY], attention_rows),
+    "attention": (
+        "TransformerConv, 4 heads",
+        ["groups", "width", *COSTS, *MEMORY, "ratio of the projections alone"],
+        attention_rows,
+    ),
     "union": (
         "A union of so many random keys",
         ["nodes", "values", *["4", "8", "16", "32"]],

@@ -1,4 +1,4 @@
-"""Layers for any PyTorch Geometric project. They import torch and PyG, and nothing else.
+"""Layers for any PyTorch Geometric project. They use torch and PyG, and no more of graphqa.
 
 Nodes come as `[num_nodes, channels]` with a `batch` vector. Sequences come as
 `[batch, length, channels]` with a mask that is `True` on real tokens, as from `to_dense_batch`.

@@ -97,11 +97,14 @@ def _relation(names: dict[str, list[str]], ends: list[Any]) -> CliqueRelation:
 def _ids(nodes: Any, name: str) -> Tensor:
     if name not in nodes:
         raise ValueError(f"Expected a field {name!r} of group ids, got {sorted(nodes.keys())}")
+    ids, knows_size = nodes[name], "x" in nodes or "num_nodes" in nodes
+    if knows_size and isinstance(ids, Tensor) and ids.numel() != nodes.num_nodes:
+        warnings.warn(f"{name!r} has {ids.numel()} ids for {nodes.num_nodes} nodes", stacklevel=2)
     # A batch shifts each field whose name contains "index", which would hide its -1.
     store = nodes.stores[0] if isinstance(nodes, Data) else nodes
     shift = _batching(store._parent(), store, "_inc_dict").get(name)
     is_shifted = isinstance(shift, Tensor) and shift.any()
-    return nodes[name] - shift.to(nodes.batch)[nodes.batch] if is_shifted else nodes[name]
+    return ids - shift.to(nodes.batch)[nodes.batch] if is_shifted else ids
 
 
 def _replace_edges(data: Any, store: Any, **fields: Tensor) -> None:

@@ -404,6 +404,11 @@ def test_fields_of_replaced_edges_go_with_them():
     assert "edge_index" not in batch[1]
 
 
+def test_a_field_that_is_not_of_the_nodes_is_pointed_out():
+    with pytest.warns(UserWarning, match="'shop' has 1 ids for 3 nodes"):
+        CliqueEdges({"same": "shop"})(Data(x=torch.zeros(3, 2), shop=torch.tensor([4])))
+
+
 def town(seed):
     random, data = torch.Generator().manual_seed(seed), HeteroData()
     for kind, size, width in [("user", 7, 3), ("shop", 5, 2)]:
