@@ -1,6 +1,7 @@
 """Fits the network that cites sentences (`fit`), and scores it on HotpotQA's dev file (`score`)."""
 
 import json
+import os
 import random
 import re
 import warnings
@@ -15,6 +16,8 @@ import graphqa
 from benchmarks.common import DATA, answered, print_tables
 from graphqa.models.reader import citations
 from graphqa.text.tfidf import tfidf_order
+
+QUESTIONS = int(os.environ.get("GRAPHQA_QUESTIONS", "300"))
 
 _PHRASE = re.compile(r"[A-Z0-9]\w+(?: [A-Z]\w+)*")
 _WRONG_ANSWERS = 0.3
@@ -59,28 +62,31 @@ def fit() -> Iterator[list]:
 
 
 def score() -> Iterator[list]:
-    examples = list(graphqa.read_examples(DATA / "hotpotqa/dev.json.gz"))
+    whole = list(graphqa.read_examples(DATA / "hotpotqa/dev.json.gz"))
+    examples = random.Random(0).sample(whole, len(whole))[:QUESTIONS]
     predictions = answered("citations", "pretrained", examples)
     pairs = list(zip(examples, predictions, strict=True))
-    blind = [(example.without_gold(), own) for example, own in pairs]
     ways = {
-        "the sentences that are cited": [citations.cite(e, p.evidence, p.answer) for e, p in blind],
+        "the sentences that are cited": [own.sentences for own in predictions],
         "the first sentence of each passage read": [
             [(doc, 0) for doc in own.evidence] for own in predictions
         ],
         "every sentence read": [
             [(doc, n) for doc in p.evidence for n in range(len(e.sentence_starts[doc]))]
-            for e, p in blind
-        ],
-        "cited, given the gold passages and answer": [
-            citations.cite(e, e.supporting, e.answers[0]) for e in examples
+            for e, p in pairs
         ],
     }
     for name, found in ways.items():
-        sets = [(set(own), set(e.supporting_facts)) for own, e in zip(found, examples, strict=True)]
-        f1 = np.mean([2 * len(own & gold) / (len(own) + len(gold)) for own, gold in sets])
-        exact = np.mean([own == gold for own, gold in sets])
-        yield [name, len(examples), f"{100 * f1:.1f}", f"{100 * exact:.1f}"]
+        yield [name, *agreement(found, examples)]
+    found = [citations.cite(e, e.supporting, e.answers[0]) for e in whole]
+    yield ["cited, given the gold passages and answer", *agreement(found, whole)]
+
+
+def agreement(found: list, examples: list[graphqa.Example]) -> list:
+    sets = [(set(own), set(e.supporting_facts)) for own, e in zip(found, examples, strict=True)]
+    f1 = 100 * np.array([2 * len(own & gold) / (len(own) + len(gold)) for own, gold in sets])
+    error, exact = f1.std() / len(f1) ** 0.5, np.mean([own == gold for own, gold in sets])
+    return [len(examples), f"{f1.mean():.1f} ± {error:.1f}", f"{100 * exact:.1f}"]
 
 
 if __name__ == "__main__":

@@ -46,10 +46,10 @@ MANUALS = {
 }
 _TRAINING = {
     "musique": ("musique/sample.jsonl.gz", 20),
-    "2wiki": ("2wiki/train.json.gz", 25),
-    "hotpotqa": ("hotpotqa/train.json.gz", 35),
+    "2wiki": ("2wiki/train.json.gz", 12),
+    "hotpotqa": ("hotpotqa/train.json.gz", 18),
 }
-_NOTES = 240
+_NOTES = 120
 # A longer answer is wrong whatever it holds, or quoting a whole page would always be right.
 _LONGEST = {"how-to": 1500, "list": 3000, "number": 300, "two hops": 300}
 

@@ -20,6 +20,7 @@ from graphqa.knowledge.conceptnet import ConceptNet
 from graphqa.knowledge.paths import ConceptPath
 from graphqa.models.reader.citations import Words, cite, spans_of
 from graphqa.models.reader.confidence import confidence, is_held, names_in, signs_of
+from graphqa.models.reader.focus import focused
 from graphqa.models.reader.model import GraphReader
 from graphqa.models.reader.quotes import Relevance, Stretch, quote, series_around, wish_of
 from graphqa.models.reader.relevance import DEFAULT_RERANKER, load_reranker
@@ -170,8 +171,9 @@ class Corpus(PassageSearch):
         sure = 0.0 if attempt.answer is None else confidence(attempt.signs)
         if attempt.answer is not None and sure < self._threshold:
             cause = f"the best guess has a confidence of {sure:.0%}, below {self._threshold:.0%}"
-            lacking = _never_mentioned(self.unknown_words(question), ", and ")
-            attempt = _Attempt(attempt.read, [f"The documents give no answer: {cause}{lacking}."])
+            attempt = _Attempt(attempt.read, [f"The documents give no answer: {cause}."])
+        if attempt.answer is None and (unknown := self.unknown_words(question)):
+            attempt.notes.append(f"These words are in no passage: {', '.join(unknown)}.")
         note = " ".join(attempt.notes)
         if html is not None:
             cited = [(own.hit.number, own.start, own.end) for own in attempt.cited]
@@ -206,9 +208,9 @@ class Corpus(PassageSearch):
 
     def _attempt(self, question: str) -> _Attempt:
         hits, unknown = self.search(question, _CANDIDATES), self.unknown_words(question)
-        chain, lack = chain_to_read(hits), _never_mentioned(unknown, ": ")
+        chain = chain_to_read(hits)
         if not chain or _is_unlinked(question, unknown):
-            return _Attempt(chain, [f"Nothing in the documents is linked to the question{lack}."])
+            return _Attempt(chain, ["Nothing in the documents is linked to the question."])
         relevance = partial(load_reranker(self._reranker, self._device).log_odds, question)
         wish, quotation = wish_of(question), None
         if wish or (hits[0].probability or 0) < _SURE:
@@ -219,19 +221,21 @@ class Corpus(PassageSearch):
 
         # A served model can write out a list or the steps. A small one gives only a line of them.
         attempt = _Attempt(chain, [])
-        if quotation is None or (self._reader and getattr(self._reader.settings, "endpoint", "")):
+        is_served = self._reader is not None and getattr(self._reader.settings, "endpoint", "")
+        if quotation is None or is_served:
             attempt = self._written(question, chain)
         if attempt.answer is None and quotation:
             read = [*dict.fromkeys([*chain, *(own.hit for own in quotation.stretches)])]
             notes = ["The list may go on in its file."] * quotation.cut
             attempt = _Attempt(read, notes, quotation.text, quotation.stretches)
         if attempt.answer is None:
-            return _Attempt(attempt.read, [f"The nearest passages do not hold an answer{lack}."])
+            return _Attempt(attempt.read, ["The nearest passages do not hold an answer."])
         return replace(attempt, signs=self._signs(question, attempt, unknown, relevance))
 
     def _written(self, question: str, chain: Sequence[Hit]) -> _Attempt:
         """The reader's own answer, if the passages hold it."""
-        example = _checked(question, [hit.document for hit in chain])
+        parts = focused(question, chain)
+        example = _checked(question, [own.document for own in parts])
         documents: Sequence[int] = range(len(chain))
         prompt, notes = None, []
         if self._reader is None:
@@ -245,10 +249,11 @@ class Corpus(PassageSearch):
             notes += ["The passages were shortened to fit max_tokens."] * fitted.shortened
             notes += ["The answer was cut at max_answer_tokens."] * reading.cut
         read, answer = [chain[doc] for doc in documents], reading.answer
-        if not is_held(question, answer, _joined(read)):
+        evidence = "\n".join(example.documents[doc].content for doc in documents)
+        if not is_held(question, answer, evidence):
             return _Attempt(read, [])
         cited = [
-            Stretch(chain[doc], *spans_of(example, doc)[sentence])
+            parts[doc].part(*spans_of(example, doc)[sentence])
             for doc, sentence in cite(example, documents, answer)
         ]
         if wish_of(question):
@@ -274,7 +279,7 @@ class Corpus(PassageSearch):
         return signs_of(
             question,
             attempt.answer or "",
-            evidence=_joined(attempt.read),
+            evidence="\n".join(hit.document.content for hit in attempt.read),
             cited=cited,
             unknown_words=unknown,
             relevance=relevance([cited])[0],
@@ -325,14 +330,6 @@ def _is_unlinked(question: str, unknown: Sequence[str]) -> bool:
     """Whether the corpus lacks all of the question's names, or all of its words."""
     lacking = Words.of(" ".join(unknown)).stems
     return (Words.of(" ".join(names_in(question))).stems or Words.of(question).stems) <= lacking
-
-
-def _never_mentioned(words: Sequence[str], joint: str) -> str:
-    return f"{joint}they never mention {', '.join(words)}" if words else ""
-
-
-def _joined(hits: Sequence[Hit]) -> str:
-    return "\n".join(hit.document.content for hit in hits)
 
 
 def _citation(stretch: Stretch) -> Citation:

@@ -147,7 +147,7 @@ def _prompt(answer: Callable[[str], None], as_json: bool) -> None:
 
 def _questions() -> Iterator[str]:
     if not sys.stdin.isatty():
-        lines = click.get_text_stream("stdin", errors="replace")
+        lines = (line.decode(sys.stdin.encoding, "replace") for line in sys.stdin.buffer)
         yield from (line.removeprefix("\ufeff") for line in lines)
         return
     click.echo("Type a question, or Ctrl-D to leave.", err=True)

@@ -13,6 +13,7 @@ from tests.explain.test_page import HOSTILE, Page, in_chromium
 
 QUESTION = "Where did the designer of the Kestrel pump grow up?"
 EXAMPLES = Path(__file__).parents[2] / "examples/notes"
+OTTO, ILSE = (EXAMPLES / "people.md").read_text("utf-8").splitlines()[2::4]
 SERVICE = (
     "# {0} service\n\n```bash\n# restart the worker\n{1} restart\n```\n\nIt listens on port {2}.\n"
 )
@@ -112,10 +113,19 @@ def test_the_readme_example_cites_both_hops_by_line(reader):
     assert places >= {("pumps.md", 3, "It was designed"), ("people.md", 7, "She spent her c")}
 
 
+@pytest.mark.parametrize(
+    "people", [f"{OTTO}\n\n{ILSE}", f"{ILSE}\n\n{OTTO}", f"# Otto Brill\n\n{OTTO}\n\n{ILSE}"]
+)
+def test_two_people_in_one_passage_are_told_apart(reader, tmp_path, people):
+    shutil.copy(EXAMPLES / "pumps.md", tmp_path)
+    found = graphqa.ask(QUESTION, written(tmp_path, {"2.md": people}), run=reader)
+    assert found.answer == "Tromsø"
+    assert found.citations[-1].line == people.splitlines().index(ILSE) + 1
+
+
 def test_the_readme_example_untitled_among_wikipedia(reader, data, tmp_path):
     shutil.copy(EXAMPLES / "pumps.md", tmp_path)
-    people = (EXAMPLES / "people.md").read_text("utf-8").splitlines(keepends=True)
-    written(tmp_path, {"2.txt": "".join(line for line in people if not line.startswith("#"))})
+    written(tmp_path, {"2.txt": ILSE, "3.txt": OTTO})
     records = json.loads(gzip.decompress((data / "hotpotqa/train.json.gz").read_bytes()))
     paragraphs = [paragraph for record in records[:12] for paragraph in record["context"]][:100]
     texts = [Document(title=title, text="".join(text)) for title, text in paragraphs]
@@ -191,7 +201,7 @@ def test_the_command_reads_a_corpus_and_prints_its_sources(cli, scripted, tmp_pa
     assert (found["answer"], found["answered"]) == ("Tromsø", True)
     assert 0.5 < found["confidence"] <= 1
     assert found["evidence"][0].keys() >= {"source", "title", "text"}
-    printed = cli("ask", QUESTION, EXAMPLES, "--retriever", "bm25", "--threshold", 0).stdout
+    printed = cli("ask", QUESTION, EXAMPLES, "--retriever", "hybrid", "--threshold", 0).stdout
     assert printed.startswith("Tromsø\n")
     assert "people.md:7" in printed
 
@@ -204,12 +214,10 @@ def test_with_no_question_each_line_is_one(scripted):
     assert (result.exit_code, result.stderr.count("the limit is")) == (1, 1)
 
 
-def test_output_in_a_legacy_encoding_loses_nothing(scripted):
+def test_output_in_a_legacy_encoding_loses_nothing(scripted, tmp_path):
     scripted("Łódź", probability=0.9)
-    runner = CliRunner(charset="cp1252")
-    with runner.isolated_filesystem() as folder:
-        written(Path(folder), {"a.md": "Odo Fell grew up in Łódź."})
-        result = runner.invoke(main, ["ask", "Where did Odo Fell grow up?", "a.md"])
+    written(tmp_path, {"a.md": "Odo Fell grew up in Łódź."})
+    result = CliRunner(charset="cp1252").invoke(main, ["ask", "Where is Odo from?", str(tmp_path)])
     assert result.stdout.startswith("\\u0141ód\\u017a\n"), result.exception
 
 
@@ -259,12 +267,13 @@ def test_the_page_shows_the_chain_and_text_stays_text(cli, scripted, tmp_path):
         const boxes = all("svg text").map(label => label.getBoundingClientRect());
         const frame = document.querySelector("svg").getBoundingClientRect();
         return [answer.textContent, all("mark").some(own => own.textContent.includes("childhood")),
-                all("path.chain").map(arc => arc.textContent).join("|"),
-                all("path.cross").length > 0, boxes.every(box => box.right < frame.right),
+                all("path.chain").length == all("article").length,
+                all("path.cross").some(arc => arc.textContent.includes("Ilse Marrow")),
+                boxes.every(box => box.right < frame.right),
                 boxes.slice(1).every((box, i) => boxes[i].bottom < box.top),
                 performance.getEntriesByType("resource").length];
     """
-    assert "<title>Tromsø,true,|Ilse Marrow,true,true,true,0</title>" in in_chromium(page, probe)
+    assert "<title>Tromsø,true,true,true,true,true,0</title>" in in_chromium(page, probe)
 
 
 def test_a_run_that_writes_can_answer_too(tales, tmp_path):

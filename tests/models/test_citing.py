@@ -7,8 +7,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphqa import Document, Example, read_examples
+from graphqa import Document, Example, Hit, read_examples
 from graphqa.models.reader.citations import cite, likeliest_set
+from graphqa.models.reader.focus import focused
 from graphqa.models.reader.quotes import spans_to_quote, wish_of
 from graphqa.models.reader.relevance import DEFAULT_RERANKER, load_reranker
 
@@ -79,3 +80,24 @@ def test_what_is_quoted(text, question, quoted):
     relevance = partial(load_reranker(DEFAULT_RERANKER, torch.device("cpu")).log_odds, question)
     spans = spans_to_quote(question, "", text, relevance)
     assert [text[start:end] for start, end in spans] == quoted
+
+
+@pytest.mark.parametrize(
+    ("question", "kept"),
+    [
+        ("Where did Mira Holt's teacher grow up?", slice(1, 4)),
+        ("Where was Jo Li born?", slice(0, 1)),
+        ("Did Jo Li ever live in Tarn?", slice(0, 4)),
+        ("Who sings?", slice(0, 5)),
+    ],
+)
+def test_a_passage_is_read_as_far_as_the_chain_leads(question, kept):
+    paragraphs = [
+        "Jo Li was born in Vell.",
+        "Mira Holt was taught by Odo Fell.",
+        "Odo Fell is a painter of some note.",
+        "He grew up in Tarn.",
+        "Al Wu sings in a choir.",
+    ]
+    [part] = focused(question, [Hit("a.md", "", "\n\n".join(paragraphs), 1)])
+    assert part.text.strip() == "\n\n".join(paragraphs[kept])

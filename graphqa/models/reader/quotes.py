@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from graphqa.example import Document
 from graphqa.models.reader.citations import Words
 from graphqa.retrieval.index import CorpusIndex
 from graphqa.retrieval.search import Hit
@@ -37,7 +38,7 @@ _SERIES = re.compile(
     rf"(?<!\S){_TERM},\s+{_TERM}(?:,|\s+and|\s+or)\s+{_TERM}|`[^`.]{{0,30}}\s(?:and|or)\s+`"
 )
 _IDENTIFIER = re.compile(r"`.*`|[^\s]*[a-zA-Z][_.(-][^\s]*")
-_CAPTION_WORDS = 5
+_CAPTION_WORDS = 3
 _TELLING_SHARE = 0.3  # of the question's words, which an entry adds to those of its lead-in
 _NEARLY_AS_RELEVANT = 3.0
 _MOST_PASSAGES = 20  # of a list, on either side of the one that was found
@@ -53,6 +54,13 @@ class Stretch(NamedTuple):
     @property
     def text(self) -> str:
         return self.hit.text[self.start : self.end]
+
+    @property
+    def document(self) -> Document:
+        return Document(title=self.hit.document.title, text=self.text)
+
+    def part(self, start: int, end: int) -> "Stretch":
+        return Stretch(self.hit, self.start + start, self.start + end)
 
 
 class Quotation(NamedTuple):
@@ -92,7 +100,7 @@ def quote(question: str, index: CorpusIndex, hit: Hit, relevance: Relevance) -> 
 
 
 def spans_to_quote(question: str, title: str, text: str, relevance: Relevance) -> list[Span]:
-    """None, if a list is asked for and the part of the text that fits the question has no list."""
+    """There are none if a list is asked for, and the part that fits the question has no list."""
     wish, units = wish_of(question), list(_units(text))
     if wish is None or not units:
         return []
@@ -119,7 +127,7 @@ def series_around(answer: str, stretch: Stretch) -> Stretch | None:
     for start, end in sentence_spans(stretch.text):
         before, found, after = stretch.text[start:end].partition(answer)
         if found and (_JOINED_BEFORE.search(before[-12:]) or _JOINED_AFTER.match(after)):
-            return Stretch(stretch.hit, stretch.start + start, stretch.start + end)
+            return stretch.part(start, end)
     return None
 
 
@@ -170,7 +178,7 @@ def _within(run: Sequence[Stretch], start: int, end: int) -> Iterator[Stretch]:
     for own in run:
         first, last = max(start - at, 0), min(end - at, own.end - own.start)
         if first < last:
-            yield Stretch(own.hit, own.start + first, own.start + last)
+            yield own.part(first, last)
         at += own.end - own.start + 1
 
 
