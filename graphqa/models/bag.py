@@ -1,10 +1,10 @@
 """BAG (Cao, Fang and Tao, 2019): chooses a candidate by reasoning over its mentions."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -162,13 +162,9 @@ class Bag(Model):
         if self.place_input is not None:
             features = features + self.place_input(batch.place[:, self.place_columns])
         if self.prior_input is not None:
-            rows = [
-                row
-                for example in examples
-                for row in answer_priors(self.statistics, example, counted=self.training)
-            ]
+            rows = answer_priors(self.statistics, examples, counted=self.training)
             first_choice = batch.num_choices.cumsum(0) - batch.num_choices
-            priors = self.prior_input(batch.x.new_tensor(rows))
+            priors = self.prior_input(rows.to(batch.x))
             features = features + priors[first_choice[batch.batch] + batch.entity]
         if self.likeness_input is not None:
             features = features + self.likeness_input(_likeness(batch, examples))
@@ -240,34 +236,31 @@ def count_answers(examples: Iterable[Example]) -> dict[str, dict[str, int]]:
 
 
 def answer_priors(
-    counts: dict[str, dict[str, int]], example: Example, *, counted: bool
-) -> list[list[float]]:
-    """`[choices, NUM_PRIORS]`.
+    counts: dict[str, dict[str, int]], examples: Sequence[Example], *, counted: bool
+) -> Tensor:
+    """`[choices, NUM_PRIORS]`, for the choices of one example after another.
 
     Args:
-        counted: The example is among those counted. Its own part is then taken out again, or the
-            features would give its answer away in training and be trusted too much.
+        counted: The examples are among those counted. Each one's own part is then taken out again,
+            or the features would give its answer away in training and be trusted too much.
     """
-    own_wins = _all_keys(example, map(canonical, example.answers)) if counted else set()
-    rows = []
-    for choice in example.choices:
-        row = []
-        for key in _keys(example, choice):
-            wins = counts["wins"].get(key, 0) - (key in own_wins)
-            losses = max(counts["offers"].get(key, 0) - counted - wins, 0)
-            row += [math.log1p(wins) / 2, math.log1p(losses) / 2, wins / (wins + losses + 1)]
-        rows.append(row)
-    return rows
+    all_wins, all_offers = counts["wins"], counts["offers"]
+    won, offered = [], []
+    for example in examples:
+        own_wins = _all_keys(example, map(canonical, example.answers)) if counted else set()
+        keys = [key for choice in example.choices for key in _keys(example, choice)]
+        won += [all_wins.get(key, 0) - (key in own_wins) for key in keys]
+        offered += [all_offers.get(key, 0) for key in keys]
+    wins, offers = torch.from_numpy(np.array([won, offered], dtype=float))
+    losses = (offers - int(counted) - wins).clamp(min=0)
+    features = [wins.log1p() / 2, losses.log1p() / 2, wins / (wins + losses + 1)]
+    return torch.stack(features, dim=1).view(-1, NUM_PRIORS)
 
 
 def _keys(example: Example, choice: str) -> list[str]:
     """The name and its last word (`punk rock` is a `rock`), for this relation and for any."""
-    last_word = choice.rpartition(" ")[2]
-    return [
-        f"{scope}|{name}"
-        for scope in (example.relation, "*")
-        for name in (choice, f"* {last_word}")
-    ]
+    relation, last_word = example.relation, choice.rpartition(" ")[2]
+    return [f"{relation}|{choice}", f"{relation}|* {last_word}", f"*|{choice}", f"*|* {last_word}"]
 
 
 def _all_keys(example: Example, choices: Iterable[str]) -> set[str]:

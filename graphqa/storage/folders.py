@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
 
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.storage.files import cannot_write, sole_writer, write_atomically
@@ -51,7 +52,7 @@ class FolderFormat:
 
     def write_manifest(self, folder: Path, manifest: BaseModel) -> None:
         fields = {"format_version": self.version, **manifest.model_dump(mode="json")}
-        write_atomically(folder / self.manifest_name, json.dumps(fields, indent=1).encode())
+        write_atomically(folder / self.manifest_name, to_json(fields, indent=1))
 
     def read_manifest(self, folder: Path, schema: type[_Schema]) -> _Schema:
         with self._damage_named(folder):

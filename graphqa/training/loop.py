@@ -112,11 +112,13 @@ class Trainer:
         shares = [batch[workers.rank :: workers.count] for batch in batches]
         # A worker left without an example must still take part in the exchange of gradients.
         stream = train.load_all(share or [0] for share in shares)
+        # Seeding every kind of device takes milliseconds, which is much of a small model's step.
+        generator = torch.default_generator if workers.device.type == "cpu" else torch
         with progress(f"Epoch {len(state.history) + 1}", len(batches)) as advance:
             for batch, share in zip(batches, shares, strict=True):
                 started = time.monotonic()
                 step_seed = f"{self._seed} {state.total_steps} {workers.rank}"
-                torch.manual_seed(random.Random(step_seed).getrandbits(63))
+                generator.manual_seed(random.Random(step_seed).getrandbits(63))
                 loaded = next(stream)
                 state.current.seconds_loading += time.monotonic() - started
                 state.current.loss += self._step(loaded, len(batch), bool(share)) / len(train)

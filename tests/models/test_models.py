@@ -127,8 +127,9 @@ def test_bag_learns_two_hops_from_its_graph_and_from_nothing_else(write_lines, t
 
 def test_an_examples_prior_in_training_is_that_of_the_other_examples(party):
     first, *rest = read_examples(party)
-    left_out = answer_priors(count_answers([first, *rest]), first, counted=True)
-    assert left_out == answer_priors(count_answers(rest), first, counted=False)
+    left_out = answer_priors(count_answers([first, *rest]), [first], counted=True)
+    assert left_out.any()
+    assert left_out.equal(answer_priors(count_answers(rest), [first], counted=False))
 
 
 @pytest.mark.parametrize(
