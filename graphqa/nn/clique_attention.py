@@ -97,7 +97,8 @@ class CliqueAttentionConv(TransformerConv):
             for piece in self._slices(query, key, value, tiles):
                 output, mass = attend(*piece)
                 outputs.append(output)
-                masses.append(mass)
+                if mass is not None:
+                    masses.append(mass)
         if not outputs:  # the weights still get a gradient, as DistributedDataParallel needs
             outputs, masses = [query + key + value], [query.sum(-1)]
 

@@ -103,8 +103,9 @@ def _ids(nodes: Any, name: str) -> Tensor:
     # A batch shifts each field whose name contains "index", which would hide its -1.
     store = nodes.stores[0] if isinstance(nodes, Data) else nodes
     shift = _batching(store._parent(), store, "_inc_dict").get(name)
-    is_shifted = isinstance(shift, Tensor) and shift.any()
-    return ids - shift.to(nodes.batch)[nodes.batch] if is_shifted else ids
+    if isinstance(shift, Tensor) and shift.any():
+        return ids - shift.to(nodes.batch)[nodes.batch]
+    return ids
 
 
 def _replace_edges(data: Any, store: Any, **fields: Tensor) -> None:

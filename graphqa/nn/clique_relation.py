@@ -151,10 +151,10 @@ def _common_sizes(keys: list[Ids]) -> tuple[int, ...]:
     shapes = [[list(ids.shape) for ids in key] for key in sides]
     is_flat = bool(shapes) and [*map(len, shapes[0])] in ([1], [1, 1])
     if not is_flat or any(shape != shapes[0] for shape in shapes):
-        got = [shape[0] if len(shape) == 1 else tuple(shape) for shape in shapes]
+        seen = [shape[0] if len(shape) == 1 else tuple(shape) for shape in shapes]
         raise ValueError(
             "Expected one or more id tensors of shape [num_nodes], or else pairs of shapes "
-            f"([num_sources], [num_targets]), got {got}"
+            f"([num_sources], [num_targets]), got {seen}"
         )
     return tuple(length for (length,) in shapes[0])
 
