@@ -18,7 +18,7 @@ from torch_geometric.data import Batch, Data
 
 import graphqa
 from benchmarks.common import DATA, kept, paired_interval, print_tables
-from benchmarks.train_retriever import graph_of, train, training_graphs
+from benchmarks.train_retriever import graph_of, labelled, train, training_graphs
 from graphqa.retrieval.index import CorpusIndex
 from graphqa.training.retrievers import open_retriever
 
@@ -114,8 +114,8 @@ def trained_recall(name: str, run: graphqa.Run) -> float:
     for part in (graphs[start : start + 50] for start in range(0, len(graphs), 50)):
         batch = Batch.from_data_list(part)
         with torch.no_grad():
-            steps = run.model._steps(batch, batch.batch, len(part))
-        chosen = torch.stack([step.chosen for step in steps], dim=1)
+            steps = run.model.steps(batch)
+        chosen = torch.stack([logits.argmax(1) for logits in steps], dim=1)
         found += [graph.passage[own].tolist() for graph, own in zip(part, chosen, strict=True)]
     return float(recalls(found, pooled(name)[1]).mean())
 
@@ -140,8 +140,25 @@ def ablations() -> Iterator[list[str]]:
     for label, graph in [("with edges", "edges"), ("without edges", "none")]:
         runs = [fitted(graphs, seed, graph=graph) for seed in SEEDS]
         yield row(label, [[trained_recall(name, run) for name in SETS] for run in runs])
-    others = {name: [g for g in graphs if g.example.format != name] for name in SETS}
-    yield row("that set left out", [trained_recall(n, fitted(others[n], 0)) for n in SETS])
+    others = {name: [other for other in SETS if other != name] for name in SETS}
+    left_out = [trained_recall(name, fitted(training_graphs(others[name]), 0)) for name in SETS]
+    yield row("that set left out", left_out)
+
+
+def overlap() -> Iterator[list[str]]:
+    trained = {e.documents[at].text for n in SETS for e in labelled(n) for at in e.supporting}
+    for name, shown in zip(SETS, NAMES, strict=True):
+        index, questions = pooled(name)
+        unseen = [
+            (example, gold)
+            for example, gold in questions
+            if trained.isdisjoint(example.documents[at].text for at in example.supporting)
+        ]
+        yield [
+            shown,
+            f"{len(unseen)}",
+            f"{recalls(searched('graph', index, unseen), unseen).mean():.1f}",
+        ]
 
 
 HEADER = ["", *NAMES, "mean at 5"]
@@ -149,6 +166,7 @@ TABLES = {
     "pooled": ("Recall at 2 / at 5 on pooled", HEADER, lambda: by_retriever(True)),
     "untitled": ("The same with no titles", HEADER, lambda: by_retriever(False)),
     "stories": ("NarrativeQA valid, 1,000 questions", ["", "at 1", "at 2", "at 5"], single_hop),
+    "overlap": ("No supporting paragraph is one in training", ["", "questions", "at 5"], overlap),
     "ablations": ("Recall at 5 on pooled, retrained", HEADER, ablations),
 }
 

@@ -1,7 +1,7 @@
 """The retriever: a network that chooses passages from a question's graph, one after another."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, PositiveInt
@@ -12,6 +12,7 @@ from torch_geometric.utils import to_dense_batch
 
 from graphqa.example import Example, Prediction
 from graphqa.models.base import Model, Statistics, require
+from graphqa.models.ranking import Ranker
 from graphqa.nn import GatedRGCNConv
 from graphqa.registry import Settings, register_model
 from graphqa.storage.layout import Layout
@@ -20,7 +21,6 @@ _EDGE_TYPES = 4
 _MATCHES = 5  # ways in which a passage matches a term; by all but the last it covers the term
 _HEADS = 6
 _NEVER = -1e4
-_LEAST_LIFT = 0.5  # the log-odds that an edge must add to count as the way to a passage
 
 
 class RetrieverSettings(Settings):
@@ -32,30 +32,6 @@ class RetrieverSettings(Settings):
     """How many passages are chosen in turn. The others are ranked as at the last step."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
     """On the states of the passages."""
-
-
-class Step(NamedTuple):
-    """
-    Attributes:
-        logits: `[graphs, passages]`; `_NEVER` for those chosen already, and for padding.
-        chosen: The passage that each graph takes.
-        hidden: `[nodes, channels]`, the output layer's input without any message.
-        messages: `[len(edges), channels]`, along the `edges` that leave the chosen passages.
-    """
-
-    logits: Tensor
-    chosen: Tensor
-    hidden: Tensor
-    edges: Tensor
-    messages: Tensor
-
-
-class Ranking(NamedTuple):
-    """The nodes of one graph, best first, each with the edge that led to it or -1."""
-
-    nodes: list[int]
-    probabilities: list[float]
-    edges: list[int]
 
 
 @register_model("retriever")
@@ -95,7 +71,7 @@ class PassageRetriever(Model):
     def forward(self, batch: Batch, examples: Sequence[Example]) -> Tensor:
         gold = to_dense_batch(batch.y, batch.batch, batch_size=batch.num_graphs)[0]
         losses = gold.new_zeros(len(gold))
-        for logits, *_ in self._steps(batch, batch.batch, batch.num_graphs):
+        for logits in self.steps(batch):
             is_open = logits > _NEVER
             wanted = (gold > 0) & is_open
             # Any supporting passage is a right choice; the second term makes the logits odds.
@@ -106,43 +82,16 @@ class PassageRetriever(Model):
 
     def predict(self, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
         """It writes no answer. The evidence is the chosen passages' positions in their corpus."""
-        predictions = []
+        ranker, predictions = Ranker(self), []
         for graph, example in zip(batch.to_data_list(), examples, strict=True):
-            chosen = graph.passage[self.rank(graph).nodes[: self.settings.steps]]
+            chosen = graph.passage[ranker.rank(graph).nodes[: self.settings.steps]]
             predictions.append(Prediction(example.id, "", evidence=tuple(chosen.tolist())))
         return predictions
 
-    @torch.inference_mode()
-    def rank(self, graph: Data) -> Ranking:
-        steps = self._steps(graph, torch.zeros_like(graph.passage), 1)
-        taken = [int(step.chosen) for step in steps]
-        last = steps[-1]
-        rest = [n for n in last.logits[0].argsort(descending=True).tolist() if n not in taken]
-        logits, hidden = last.logits[0].clone(), last.hidden.clone()
-        for node, step in zip(taken, steps, strict=True):
-            logits[node], hidden[node] = step.logits[0, node], step.hidden[node]
-        nodes = taken + rest
-        ways = self._ways(graph, nodes, hidden, last) if len(last.edges) else {}
-        return Ranking(nodes, logits[nodes].sigmoid().tolist(), [ways.get(n, -1) for n in nodes])
-
-    def _ways(self, graph: Data, nodes: list[int], hidden: Tensor, last: Step) -> dict[int, int]:
-        """For each passage, the edge from an earlier one that alone lifts its score the most.
-
-        A passage that the question itself found has none, unless the lift is clear.
-        """
-        sources, targets = graph.edge_index[:, last.edges]
-        with_edge = hidden[targets] + self.received(last.messages.repeat(1, 2))
-        lifts = (self.output(with_edge) - self.output(hidden)[targets])[:, 0]
-        rank = torch.tensor(nodes, device=hidden.device).argsort()
-        order = lifts.argsort()
-        is_a_way = (lifts > _LEAST_LIFT) | (graph.walk_x[targets, 0] < 0.5)
-        order = order[(is_a_way & (rank[sources] < rank[targets]))[order]]
-        return dict(zip(targets[order].tolist(), last.edges[order].tolist(), strict=True))
-
-    def _steps(self, graph: Data, owner: Tensor, count: int) -> list[Step]:
+    def encode(self, graph: Data) -> Tensor:
+        """What is known of each passage before any is chosen."""
         states = self.node_input(graph.x)  # [nodes, channels]
-        has_edges = self.settings.graph == "edges"
-        if has_edges:
+        if self.settings.graph == "edges":
             source, target = graph.edge_index
             states = states + self.walk_input(graph.walk_x)
             links = self.edge_input(graph.edge_attr)  # [edges, channels]
@@ -150,9 +99,12 @@ class PassageRetriever(Model):
             states = states + _strongest(ahead, source, torch.zeros_like(states))
             gates = self.edge_gate(graph.edge_attr)[:, 0].sigmoid()
             states = self.conv(states, graph.edge_index.flip(0), graph.edge_type, gates)
-        states = self.dropout(states)
-        own = self.own(states)
+        return self.own(self.dropout(states))
 
+    def steps(self, graph: Batch) -> list[Tensor]:
+        """Each step's logits `[graphs, passages]`; `_NEVER` for padding and for those chosen."""
+        own, owner, count = self.encode(graph), graph.batch, graph.num_graphs
+        has_edges, (source, target) = self.settings.graph == "edges", graph.edge_index
         matches, is_open = to_dense_batch(graph.matches, owner, batch_size=count)
         is_node = is_open.clone()
         matches = matches.unflatten(2, (self.terms, _MATCHES))  # [graphs, passages, terms, 5]
@@ -163,16 +115,13 @@ class PassageRetriever(Model):
 
         covered = matches.new_zeros(count, self.terms, _MATCHES - 1)
         confidence = matches.new_zeros(count, 3)  # the sum of the choices' chances, the last, step
-        strongest = latest = torch.zeros_like(states)
-        edges, messages = owner.new_zeros(0), states[:0]
-        steps: list[Step] = []
+        strongest = latest = torch.zeros_like(own)
+        steps = []
         for number in range(min(self.settings.steps, is_node.size(1))):
             # The terms beside those that are covered are the likeliest to name the next hop.
             around = pad(covered, (0, 0, 1, 1))
             seen = torch.cat([term_x, covered, around[:, :-2], around[:, 2:]], dim=2)
-            weights = (
-                2 * shares.sqrt() * self.term_weights(seen).sigmoid()
-            )  # [graphs, terms, heads]
+            weights = 2 * shares.sqrt() * self.term_weights(seen).sigmoid()  # [.., terms, heads]
             weights = weights * (1 - covered[..., :1] * (torch.arange(_HEADS) % 2).to(covered))
             added = (by_kind @ weights).view(count, is_node.size(1), -1)[is_node]
             progress = self.progress(torch.cat([weights.sum(1) / 3, confidence], dim=1))
@@ -184,7 +133,7 @@ class PassageRetriever(Model):
             logits = logits.masked_scatter(is_node, self.output(whole).to(logits.dtype))
             logits = logits.masked_fill(~is_open, _NEVER)
             odds, chosen = logits.detach().max(1)
-            steps.append(Step(logits, chosen, hidden, edges, messages))
+            steps.append(logits)
             if number + 1 == self.settings.steps:
                 break
 
@@ -201,9 +150,8 @@ class PassageRetriever(Model):
                 ends = [graph.edge_attr[leaving], whole[here].relu(), hidden[there].relu()]
                 sent = self.message(torch.cat([*ends, confidence[owner[here], 1:]], dim=1)).relu()
                 sent = sent * (0.2 + chance[owner[here], None])
-                latest = _strongest(sent, there, torch.zeros_like(states))
+                latest = _strongest(sent, there, torch.zeros_like(own))
                 strongest = torch.maximum(strongest, latest)
-                edges, messages = torch.cat([edges, leaving]), torch.cat([messages, sent])
         return steps
 
     @classmethod

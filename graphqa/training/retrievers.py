@@ -11,7 +11,8 @@ from torch_geometric.data import Data
 from graphqa.errors import GraphQAError
 from graphqa.example import MAX_QUESTION_CHARACTERS, Document
 from graphqa.graphs.passages import index_of, question_graph
-from graphqa.models.retriever import PassageRetriever, Ranking
+from graphqa.models.ranking import Ranker, Ranking
+from graphqa.models.retriever import PassageRetriever
 from graphqa.retrieval.index import CorpusIndex
 from graphqa.retrieval.mentions import END, START
 from graphqa.retrieval.query import Query
@@ -63,7 +64,7 @@ class GraphRetriever(Retriever):
 
     def __init__(self, model: PassageRetriever, size: int, device: torch.device) -> None:
         super().__init__("graph", device)
-        self._model, self._size = model, size
+        self._ranker, self._size = Ranker(model), size
 
     def passage_graph(
         self, index: CorpusIndex, question: str
@@ -89,7 +90,7 @@ class GraphRetriever(Retriever):
         graph = question_graph(query, self._size)
         if self.device.type != "cpu":
             graph = graph.to(self.device)
-        return graph, self._model.rank(graph)
+        return graph, self._ranker.rank(graph)
 
 
 def open_retriever(name: StrPath = "graph", device: str | torch.device | None = None) -> Retriever:

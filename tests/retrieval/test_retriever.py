@@ -7,6 +7,10 @@ from torch_geometric.data import Batch
 
 import graphqa
 from graphqa import GraphQAError
+from graphqa.graphs.passages import question_graph
+from graphqa.models.ranking import Ranker
+from graphqa.retrieval.index import CorpusIndex
+from graphqa.retrieval.query import Query
 from graphqa.training.retrievers import SHIPPED
 
 
@@ -80,6 +84,22 @@ def test_a_batch_scores_each_graph_as_it_is_scored_alone(store):
         together = model(Batch.from_data_list(graphs), [])
         alone = torch.cat([model(Batch.from_data_list([graph]), []) for graph in graphs])
     assert torch.allclose(together, alone, atol=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"graph": "none"}, {"steps": 1}, {"steps": 9}])
+def test_the_fast_ranking_is_the_networks_own(corpus, settings):
+    shipped = graphqa.Run.load(SHIPPED).model
+    model = type(shipped)(shipped.settings.model_copy(update=settings), shipped.layout, {}).eval()
+    model.load_state_dict(shipped.state_dict(), strict=False)
+    for question in ("In which country did the designer of the Osprey pump grow up?", "Why?"):
+        graph = question_graph(Query(CorpusIndex.load(corpus), question), 48)
+        with torch.no_grad():
+            logits, chosen = torch.cat(model.steps(Batch.from_data_list([graph]))).max(1)
+        ranking = Ranker(model).rank(graph)
+        assert ranking.nodes[: len(chosen)] == chosen.tolist()
+        assert sorted(ranking.nodes) == list(range(graph.num_nodes))
+        odds = torch.tensor(ranking.probabilities[: len(chosen)], dtype=torch.double).logit()
+        assert odds.tolist() == pytest.approx(logits.tolist(), abs=1e-2)
 
 
 def test_questions_that_name_passages_are_matched_to_a_corpus(cli, corpus, write_lines, tmp_path):

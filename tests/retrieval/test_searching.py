@@ -15,6 +15,8 @@ from graphqa.retrieval.index import CorpusSettings
 from graphqa.retrieval.indexing import Files, index_in_memory
 from graphqa.retrieval.query import Query
 from graphqa.retrieval.recall import recall
+from graphqa.retrieval.synonyms import TABLE, likenesses, synonyms
+from graphqa.retrieval.terms import FLAG_BITS, encode
 from graphqa.training.retrievers import SHIPPED, open_retriever
 
 QUESTION = "Where did the designer of the Kestrel pump grow up?"
@@ -52,6 +54,14 @@ def test_quantized_cosines_and_the_shortlist_agree_with_plain_ones(monkeypatch):
     monkeypatch.setattr(vectors, "EXACT_UP_TO", 0)
     monkeypatch.setattr(vectors, "_SHORTLIST", 200)
     assert own.nearest(rows[7], 10).tolist() == exact
+
+
+def test_words_are_alike_by_meaning_and_unknown_ones_only_to_themselves():
+    tokens = np.array(encode("the spouse married a pump, Zxqv"))
+    terms = np.array(encode("spouses zxqv")) >> FLAG_BITS
+    spouse, unknown = likenesses(tokens, terms, synonyms()).T.tolist()
+    assert spouse == pytest.approx([0, 1, 0.9, 0, 0, 0, 0])
+    assert unknown == [0, 0, 0, 0, 0, 0, 1]
 
 
 def test_a_search_says_how_each_passage_was_reached(cli, corpus):
@@ -160,4 +170,4 @@ def test_the_shipped_retriever_beats_the_baseline_on_questions_it_never_saw(data
         for name in ("graph", "hybrid")
     }
     assert scores["graph"] > max(0.93, scores["hybrid"] + 0.1)
-    assert sum(file.stat().st_size for file in SHIPPED.iterdir()) < 2_000_000
+    assert sum(file.stat().st_size for file in [TABLE, *SHIPPED.iterdir()]) < 2_000_000
