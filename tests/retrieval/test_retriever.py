@@ -11,6 +11,7 @@ from graphqa.graphs.passages import question_graph
 from graphqa.models.ranking import Ranker
 from graphqa.retrieval.index import CorpusIndex
 from graphqa.retrieval.query import Query
+from graphqa.storage.layout import Layout
 from graphqa.training.retrievers import SHIPPED
 
 
@@ -89,7 +90,8 @@ def test_a_batch_scores_each_graph_as_it_is_scored_alone(store):
 @pytest.mark.parametrize("settings", [{}, {"graph": "none"}, {"steps": 1}, {"steps": 9}])
 def test_the_fast_ranking_is_the_networks_own(corpus, settings):
     shipped = graphqa.Run.load(SHIPPED).model
-    model = type(shipped)(shipped.settings.model_copy(update=settings), shipped.layout, {}).eval()
+    layout = Layout(**json.loads((SHIPPED / "run.json").read_text())["graphs"]["layout"])
+    model = type(shipped)(shipped.settings.model_copy(update=settings), layout, {}).eval()
     model.load_state_dict(shipped.state_dict(), strict=False)
     for question in ("In which country did the designer of the Osprey pump grow up?", "Why?"):
         graph = question_graph(Query(CorpusIndex.load(corpus), question), 48)
