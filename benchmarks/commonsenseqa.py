@@ -1,4 +1,4 @@
-"""`commonsense` on CommonsenseQA, beside itself without its graph. About 12 minutes on one core.
+"""`commonsense` on CommonsenseQA, beside itself without its graph.
 
 It trains on the in-house training part, and scores `dev` and the in-house test.
 """
@@ -46,8 +46,8 @@ def rewired_index():
 
 
 def store(index):
-    started, settings = time.process_time(), {"encoder_precision": "bf16"}
-    folder = built("commonsenseqa", FILES, recipe="commonsense", knowledge=index, settings=settings)
+    started = time.process_time()
+    folder = built("commonsenseqa", FILES, recipe="commonsense", knowledge=index)
     print(f"Building or finding the graphs took {time.process_time() - started:.0f} s.")
     return graphqa.GraphDataset(folder)
 

@@ -32,7 +32,7 @@ from graphqa.retrieval.recall import supports
 from graphqa.retrieval.search import chain_to_read
 
 QUESTIONS = Path(__file__).parent / "questions"
-PER_SET = int(os.environ.get("GRAPHQA_QUESTIONS", "50"))
+PER_SET = int(os.environ.get("GRAPHQA_QUESTIONS", "300"))
 
 _NODE = Path("/usr/share/doc/nodejs")
 _NODE_PAGES = """SECURITY GOVERNANCE api/corepack api/debugger api/documentation api/intl api/os

@@ -119,7 +119,7 @@ def story_rows():
     }
     rows = {"`noic`": noic_predictions()[::STORIES_EVERY]}
     for label, graph in [
-        ("reader with LoRA, no graph", "select"),
+        ("reader with LoRA, selecting only", "select"),
         ("reader with LoRA, enriched", "both"),
     ]:
         run = fitted(f"reader-stories-{graph}-run", store, settings={**lora, "graph": graph})

@@ -61,7 +61,7 @@ def some_stories(split, one_in):
     fields = {"id", "question", "documents", "answers"}
     path = WORK / f"stories-{split}-one-in-{one_in}.jsonl"
     write_atomically(path, "\n".join(e.model_dump_json(include=fields) for e in examples).encode())
-    settings = {"entity_graph": False, "concept_vectors": True, "encoder_precision": "bf16"}
+    settings = {"entity_graph": False, "concept_vectors": True}
     folder = built(path.stem, path, recipe="noic", conceptnet=conceptnet_index(), settings=settings)
     return examples, GraphDataset(folder)
 

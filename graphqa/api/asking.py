@@ -10,7 +10,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from graphqa.api.focus import focused
 from graphqa.api.predicting import open_run
+from graphqa.api.quotes import Relevance, Stretch, quote, series_around, wish_of
 from graphqa.api.searching import PassageSearch
 from graphqa.documents.files import _KINDS, _suffix
 from graphqa.errors import GraphQAError, first_problem
@@ -20,9 +22,7 @@ from graphqa.knowledge.conceptnet import ConceptNet
 from graphqa.knowledge.paths import ConceptPath
 from graphqa.models.reader.citations import Words, cite, spans_of
 from graphqa.models.reader.confidence import confidence, is_held, names_in, signs_of
-from graphqa.models.reader.focus import focused
 from graphqa.models.reader.model import GraphReader
-from graphqa.models.reader.quotes import Relevance, Stretch, quote, series_around, wish_of
 from graphqa.models.reader.relevance import DEFAULT_RERANKER, load_reranker
 from graphqa.readers.base import Prompt, Reader, Reading
 from graphqa.readers.prompts import fit_prompt
@@ -36,7 +36,7 @@ from graphqa.training.run import Device, Run, RunManifest
 
 logger = logging.getLogger(__name__)
 
-THRESHOLD = 0.35
+THRESHOLD = 0.3
 _CANDIDATES = 8
 _SURE = 0.7  # below this probability of its first passage, the retriever gets a second opinion
 _PATHS_SHOWN = 5
@@ -221,8 +221,7 @@ class Corpus(PassageSearch):
 
         # A served model can write out a list or the steps. A small one gives only a line of them.
         attempt = _Attempt(chain, [])
-        is_served = self._reader is not None and getattr(self._reader.settings, "endpoint", "")
-        if quotation is None or is_served:
+        if quotation is None or (self._reader and getattr(self._reader.settings, "endpoint", "")):
             attempt = self._written(question, chain)
         if attempt.answer is None and quotation:
             read = [*dict.fromkeys([*chain, *(own.hit for own in quotation.stretches)])]
@@ -280,7 +279,6 @@ class Corpus(PassageSearch):
             question,
             attempt.answer or "",
             evidence="\n".join(hit.document.content for hit in attempt.read),
-            cited=cited,
             unknown_words=unknown,
             relevance=relevance([cited])[0],
             answer_probability=attempt.probability,

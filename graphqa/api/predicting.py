@@ -172,7 +172,7 @@ def _answerer(
     corpus: StrPath | None,
     retriever: StrPath | None,
     knowledge: StrPath | None,
-) -> tuple[Run, Callable[[Source], list[Prediction]]]:
+) -> tuple[Run, Callable[..., list[Prediction]]]:
     """The run, and what answers with it."""
     index = None if corpus is None else CorpusIndex.load(Path(corpus))
     changes = dict(settings or {})

@@ -75,7 +75,8 @@ class PassageSearch:
         device: Device = None,
         encoding: str | None = None,
     ) -> None:
-        listed, own = as_paths(paths), [texts] if isinstance(texts, str) else list(texts)
+        listed = as_paths(paths)
+        own: list[str | Document] = [texts] if isinstance(texts, str) else list(texts)
         check_encoding(encoding)
         self._device, self._default_retriever = join_workers(device).device, retriever
         self._retrievers: dict[StrPath, Retriever] = {}

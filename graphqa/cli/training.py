@@ -15,7 +15,7 @@ _SEED = click.IntRange(0, 2**63 - 1)
 
 
 def _parse_seeds(ctx: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
-    return None if text is None else [_SEED.convert(seed, option, ctx) for seed in text.split(",")]
+    return None if text is None else [_SEED(seed, option, ctx) for seed in text.split(",")]
 
 
 @click.command()

@@ -259,8 +259,10 @@ def _to_arrays(table: _Table, keep_spelling: bool) -> dict[str, np.ndarray]:
         firsts = np.searchsorted(ranks, np.arange(len(concepts) + 1)).astype(np.int64)
         arrays |= Spellings(*_joined(table.names), firsts)._asdict()
         heads, tails = ranks[table.heads], ranks[table.tails]
-        columns = (heads, table.relations, tails, table.weights)
-        edges = _distinct_edges(*(c[heads != tails] for c in columns), size=len(concepts))
+        apart = heads != tails
+        edges = _distinct_edges(
+            heads[apart], table.relations[apart], tails[apart], table.weights[apart], len(concepts)
+        )
     return _to_pairs(edges, concepts, table.relation_names)._asdict() | arrays
 
 

@@ -178,7 +178,8 @@ class Seq2SeqReader(LocalReader):
     def _write(self, states: Tensor, mask: Tensor) -> list[tuple[list[int], float, bool]]:
         """A batch takes as many steps as its longest answer, so long ones are written apart."""
         longest = min(self.settings.max_answer_tokens, self._positions - 1)
-        written, rows = {}, list(range(len(states)))
+        written: dict[int, tuple[list[int], float, bool]] = {}
+        rows = list(range(len(states)))
         for length in sorted({min(_SHORT_ANSWER, longest), longest}):
             inputs = {
                 "encoder_outputs": _wrapped(states[rows]),

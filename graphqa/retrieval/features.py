@@ -302,7 +302,7 @@ def _edges(
                     shared[source, target] += rare * rare
                     value = min(_strength(links[here, _ROLE]), 1) + _strength(links[there, _ROLE])
                     value = weight * (value + nearness[here] + nearness[there])
-                    slot = np.int64(promise[source, target, 1] < promise[source, target, 0])
+                    slot = int(promise[source, target, 1] < promise[source, target, 0])
                     if value > promise[source, target, slot]:
                         promise[source, target, slot] = value
                         ends[source, target, slot, 0], ends[source, target, slot, 1] = here, there

@@ -108,7 +108,8 @@ def write_corpus(
     fingerprint = embedder.fingerprint if embedder else ""
     manifest = CORPUS.read_manifest(out, CorpusManifest) if CORPUS.holds(out) else None
     generation = manifest.generation + 1 if manifest else 1
-    old, sources = None, {}
+    old = None
+    sources: dict[str, _Source] = {}
     if manifest and not overwrite:
         old, sources = _earlier(out, manifest, settings, encoding)
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphqa import Document, Example, Hit, read_examples
+from graphqa.api.focus import focused
+from graphqa.api.quotes import spans_to_quote, wish_of
 from graphqa.models.reader.citations import cite, likeliest_set
-from graphqa.models.reader.focus import focused
-from graphqa.models.reader.quotes import spans_to_quote, wish_of
 from graphqa.models.reader.relevance import DEFAULT_RERANKER, load_reranker
 
 COMMANDS = "The shell has these commands:\n\n- `save` stores the session.\n- `quit` leaves."

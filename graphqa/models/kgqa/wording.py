@@ -149,7 +149,8 @@ class NameScorer:
         ends = snowball([*before, *(name[-1] for name in lexicon.names)])
         is_tail = np.equal(ends[1:], ends[0]) if before else np.zeros(len(ends), bool)
         self._directions = _DIRECTION_COST * np.stack([is_tail, ~is_tail], 1).ravel()
-        self._claims = {(): _Claims(0.0, 1.0, np.zeros(len(words)), np.ones(len(words), bool))}
+        unclaimed = _Claims(0.0, 1.0, np.zeros(len(words)), np.ones(len(words), bool))
+        self._claims: dict[tuple[int, ...], _Claims] = {(): unclaimed}
 
     def extended(self, path: tuple[int, ...]) -> np.ndarray:
         claims = self._claims_of(path)

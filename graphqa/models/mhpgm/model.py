@@ -184,7 +184,8 @@ class Mhpgm(Model):
             weights, previous = weights.maximum(attention), id
             state = step.state.after(state.ids.new_tensor([[id]]))
         found.text = [
-            Highlight(*place, w) for place, w in zip(context.places, weights.tolist(), strict=False)
+            Highlight(doc, start, end, weight)
+            for (doc, start, end), weight in zip(context.places, weights.tolist(), strict=False)
         ]
         return found
 

@@ -51,7 +51,6 @@ def signs_of(
     answer: str,
     *,
     evidence: str,
-    cited: str,
     unknown_words: Sequence[str],
     relevance: float,
     answer_probability: float | None,
@@ -61,9 +60,8 @@ def signs_of(
     """
     Args:
         evidence: The passages that were read, with their titles.
-        cited: The sentences that the answer rests on, with their titles.
         unknown_words: Those of the question that the whole corpus lacks.
-        relevance: The reranker's log-odds for the cited sentences.
+        relevance: The reranker's log-odds for the sentences that the answer rests on.
         passage_probabilities: Of the cited passages, by the retriever.
     """
     asked, answered, held = map(Words.of, (question, answer, evidence))
@@ -74,14 +72,11 @@ def signs_of(
         "long": len(answer.split()) > _LONGEST_PHRASE,
         "yes_or_no": answered.is_yes_or_no,
         "echoes_question": asked.holds(answered) and "or" not in asked.plain.split(),
-        "read_coverage": held.share_of(asked),
-        "cited_coverage": Words.of(cited).share_of(asked),
         "unread_name": bool(names - held.stems),
         "scattered_name": not all(
             held.holds(Words.of(own)) for own in _FULL_NAME.findall(question)
         ),
         "unknown_name": bool(names & unknown),
-        "unknown_share": len(unknown) / max(len(asked.stems), 1),
     }
     optional: dict[str, Any] = {
         "answer_probability": answer_probability,

@@ -7,9 +7,9 @@ then takes whichever of them is worded most like the question.
 from collections.abc import Sequence
 from itertools import pairwise
 
+from graphqa.api.quotes import Stretch
 from graphqa.models.reader.citations import Words
 from graphqa.models.reader.confidence import names_in
-from graphqa.models.reader.quotes import Stretch
 from graphqa.retrieval.search import Hit
 from graphqa.text.names import opening_topic
 from graphqa.text.sentences import blocks
