@@ -7,7 +7,7 @@ demo: .venv/.package
 	$(BIN)/graphqa demo
 
 test: .venv/.tools
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

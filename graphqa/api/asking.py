@@ -221,7 +221,8 @@ class Corpus(PassageSearch):
 
         # A served model can write out a list or the steps. A small one gives only a line of them.
         attempt = _Attempt(chain, [])
-        if quotation is None or (self._reader and getattr(self._reader.settings, "endpoint", "")):
+        endpoint = getattr(self._reader.settings, "endpoint", None) if self._reader else None
+        if quotation is None or endpoint:
             attempt = self._written(question, chain)
         if attempt.answer is None and quotation:
             read = [*dict.fromkeys([*chain, *(own.hit for own in quotation.stretches)])]

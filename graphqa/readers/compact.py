@@ -11,6 +11,9 @@ from graphqa.readers.settings import Weights
 
 Product = Callable[[Tensor], Tensor]
 
+# From -1 to 1 in seven bits, since with eight the sums overflow on processors without VNNI.
+_STEP, _ZERO = 2 / 127, 64
+
 
 class CompactLinear(nn.Linear):
     """Keeps its exact weight, which stays mapped from its file, beside a copy made at first use.
@@ -68,11 +71,13 @@ def _int8(weight: Tensor) -> Product:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a later removal
         narrow = torch.quantize_per_channel(weight, scales, scales.long() * 0, 0, torch.qint8)
     packed = torch.ops.quantized.linear_prepack(narrow, None)
+    linear = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
 
     def product(x: Tensor) -> Tensor:
-        # The kernel has one scale for all tokens, and the largest would drown the rest.
+        # The kernel has one scale for all tokens, and the largest would drown the rest. A fixed
+        # scale also keeps an answer from depending on the other prompts of its batch.
         sizes = _largest(x)
-        return torch.ops.quantized.linear_dynamic(x / sizes, packed, True).mul_(sizes)
+        return linear(x / sizes, _STEP, _ZERO, packed).mul_(sizes)
 
     return product
 

@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from graphqa import Document, Example, GraphQAError, explain_answer
-from graphqa.readers.compact import CompactLinear, make_compact
+from graphqa.readers.compact import CompactLinear, _int8, make_compact
 from graphqa.readers.prompts import fit_prompt
 
 KINDS = {
@@ -116,3 +116,11 @@ def test_reading_in_bf16_leaves_the_model_whole(models, open_reader, write_lines
     data = write_lines([{"id": "1", "question": "Who?", "documents": ["Ada"]}])
     assert 'id="doc0" class="chosen"' in explain_answer(run, data, "1")
     assert_close(dict(run.model.state_dict()), before, rtol=0, atol=0)
+
+
+@pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="needs int8 kernels")
+def test_a_row_in_eight_bits_does_not_depend_on_its_batch():
+    generator = torch.Generator().manual_seed(0)
+    product = _int8(torch.randn(32, 16, generator=generator))
+    rows = torch.randn(6, 16, generator=generator)
+    assert torch.equal(product(rows), torch.cat([product(row[None]) for row in rows]))

@@ -125,8 +125,8 @@ def test_missing_and_broken_files_say_what_to_do(load, tmp_path):
     for path in (tmp_path / "absent.txt", tmp_path):
         with pytest.raises(GraphQAError, match="graphqa download glove"):
             GloveEncoder(path)
-    for name in ("cut.gz", "cut.zip"):
-        with pytest.raises(GraphQAError, match=f"Cannot read .*{name}"):
+    for name, message in [("cut.gz", "cut.gz .* cut short"), ("cut.zip", "Cannot read .*cut.zip")]:
+        with pytest.raises(GraphQAError, match=message):
             load(gzip.compress(ROWS.encode())[:-12], name)
     with pytest.raises(GraphQAError, match=r"2 files \(small, large\)"):
         GloveEncoder(zipped(tmp_path / "both.zip", small=ROWS, large=ROWS))
