@@ -138,8 +138,8 @@ def pooled_rows(options):
         gain = [paired_interval(scores[-1], scores[0]) for _ in rival]
         return name, scores.shape[1], *means(scores), *gain
 
-    for name, file in POOLED.items():
-        examples = shuffled(f"pooled/{file}.json.gz")[: options.questions or 300]
+    for name in options.only or POOLED:
+        examples = shuffled(f"pooled/{POOLED[name]}.json.gz")[: options.questions or 300]
         index = corpus(options.corpora, name)
 
         def answer(retriever="graph", examples=examples, index=index):
@@ -264,6 +264,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help=", ".join(TABLES))
     parser.add_argument("--questions", type=int, help="of each set")
+    parser.add_argument("--only", action="append", choices=POOLED, help="a set of pooled")
     parser.add_argument("--no-rival", action="store_true", help="leave hybrid out of pooled")
     parser.add_argument("--corpora", type=Path, default=WORK / "corpora", help="built if missing")
     parser.add_argument("--set", action="append", default=[], type=lambda s: (*s.split("=", 1),))
