@@ -68,6 +68,7 @@ def test_the_types_that_public_functions_return_are_public():
         kind
         for own in functions
         if inspect.isfunction(own) and own.__module__.startswith("graphqa")
+        if not own.__module__.endswith("_propagate")  # PyG writes these once a layer is made
         for kind in ours(return_type(own))
     }
     assert {graphqa.Run, graphqa.Prediction, graphqa.Hit} <= returned
