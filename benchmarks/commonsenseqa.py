@@ -4,6 +4,7 @@ It trains on the in-house training part, and scores `dev` and the in-house test.
 """
 
 import gzip
+import tempfile
 import time
 
 import numpy as np
@@ -46,10 +47,17 @@ def rewired_index():
 
 
 def store(index):
-    started = time.process_time()
     folder = built("commonsenseqa", FILES, recipe="commonsense", knowledge=index)
-    print(f"Building or finding the graphs took {time.process_time() - started:.0f} s.")
     return graphqa.GraphDataset(folder)
+
+
+def building():
+    index = conceptnet_index()
+    with tempfile.TemporaryDirectory() as folder:
+        out, clock, processor = f"{folder}/graphs", time.perf_counter(), time.process_time()
+        graphqa.build_graphs(FILES, out, recipe="commonsense", knowledge=index)
+        seconds = time.perf_counter() - clock, time.process_time() - processor
+        yield len(graphqa.GraphDataset(out)), *(f"{spent:.0f} s" for spent in seconds)
 
 
 def split(graphs):
@@ -83,4 +91,9 @@ def rows():
 HEADER = ["graph", "dev", "in-house test", "both", "each seed", "gain (95% interval)", "a fit"]
 
 if __name__ == "__main__":
-    print_tables({"accuracy": ("Accuracy on CommonsenseQA", HEADER, rows)})
+    print_tables(
+        {
+            "accuracy": ("Accuracy on CommonsenseQA", HEADER, rows),
+            "building": ("Its graphs", ["questions", "elapsed", "processor time"], building),
+        }
+    )
