@@ -122,7 +122,9 @@ def warn_of_unread_paths(recipe: Recipe) -> None:
     has_paths = getattr(recipe.parts["graphs"], "conceptnet", "none") != "none"
     if has_paths and not recipe.model_type._reads_paths(recipe.parts["model"]):
         logger.warning(
-            "The recipe %s does not read the paths of --conceptnet; noic does.", recipe.name
+            "With these settings, the recipe %s does not read the paths of --conceptnet. "
+            "noic reads them with memory=paths, and reader with graph=enrich.",
+            recipe.name,
         )
 
 
