@@ -22,10 +22,13 @@ _ORDER = (
     "{} is the earlier, older one and was first. "
     "{} is the later, younger, newer one and was more recent."
 )
-# Log-odds, both chosen with Flan-T5-base on the training files of HotpotQA and 2WikiMultihopQA.
-_DECISIVE, _LEANING_TO_YES = 4, 0.4
+_ALIKE, _UNLIKE = "{} and {} have the same one.", "{} and {} have different ones."
+# Log-odds, all chosen with Flan-T5-base on the training files of HotpotQA and 2WikiMultihopQA.
+_DECISIVE, _CONTRARY, _LEANING_TO_YES = 4, 0.5, 1
+_LONGEST_FACT = 100  # characters: it goes into a question, which a prompt must hold whole
 
 _WORD = re.compile(r"[^\W_]+")
+_BOTH = re.compile(r" ?\bboth\b", re.IGNORECASE)
 _LIST_BREAK = re.compile(r",|\b(?:or|and)\b")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE = re.compile(
@@ -80,13 +83,17 @@ class Comparison:
     def words(self) -> list[str]:
         return _WORD.findall(f"{self.around[0]} {self.around[2]}")
 
+    @property
+    def topic(self) -> list[str]:
+        return [word for word in self.words if word.lower() not in stop_words()]
+
+    def about(self, name: str) -> str:
+        """The question, asked of one thing."""
+        return name.join(_BOTH.sub("", part) for part in self.around[::2])
+
     def is_choice(self, answer: str) -> bool:
         said, names = set(_words(answer)), (set(_words(side.name)) for side in self.sides)
         return "or" in _words(self.around[1]) or any(said <= own or own <= said for own in names)
-
-    def asked_apart(self, reader: Reader, asking: str) -> list[Prompt]:
-        topic = " ".join(word for word in self.words if word.lower() not in stop_words())
-        return [_prompt(reader, f"{asking}: {topic} of {name}?", own) for name, own in self.sides]
 
 
 def compared(reader: Reader, prompt: Prompt, reading: Reading) -> Reading:
@@ -98,26 +105,57 @@ def compared(reader: Reader, prompt: Prompt, reading: Reading) -> Reading:
         return reading
     if reading.answer.lower() in ("yes", "no"):
         joined = "and" in _words(comparison.around[1])
-        return _by_facts(reader, prompt.question, comparison) if joined else reading
+        return _yes_or_no(reader, comparison) if joined and comparison.topic else reading
     if comparison.is_choice(reading.answer):
         return _by_dates(reader, comparison) or reading
     return reading
 
 
-def _by_facts(reader: Reader, question: str, comparison: Comparison) -> Reading:
-    """Yes or no, from what each chain says to the question."""
-    facts = zip(comparison.sides, reader.read(comparison.asked_apart(reader, "What")), strict=True)
-    notes = Document(text=" ".join(f"{side.name}: {fact.answer}." for side, fact in facts))
-    [reading] = reader.read([_prompt(reader, question, [notes], ("yes", "no"))])
-    yes, no = reading.scores or (0, 0)
-    odds = yes - no - _LEANING_TO_YES
+def _yes_or_no(reader: Reader, comparison: Comparison) -> Reading:
+    """The question asks whether something holds of each side, or whether the two agree.
+
+    The model cannot tell which. But it is undecided on the check that does not apply, so the
+    odds of the two are added.
+    """
+    odds = _odds_of_agreement(reader, comparison)
+    if _wants_a_difference(reader, comparison):
+        odds = -odds
+    else:
+        each = [(comparison.about(name), chain) for name, chain in comparison.sides]
+        odds += min(_odds_of_yes(reader, each)) - _LEANING_TO_YES
     return Reading("yes" if odds > 0 else "no", probability=1 / (1 + math.exp(-abs(odds))))
+
+
+def _odds_of_agreement(reader: Reader, comparison: Comparison) -> float:
+    """Each side's fact is put to the other's chain. One yes will do, since a fact may be too
+    narrow for the other side: a state, where the question is about the country."""
+    *owner, attribute = comparison.topic
+    sides = [(" ".join([*owner, name]), chain) for name, chain in comparison.sides]
+    facts = reader.read([_prompt(reader, f"{name}: what {attribute}?", own) for name, own in sides])
+    crossed = [
+        (f"Is the {attribute} of {name} {fact.answer[:_LONGEST_FACT]}?", chain)
+        for (name, chain), fact in zip(sides, reversed(facts), strict=True)
+    ]
+    return max(_odds_of_yes(reader, crossed))
+
+
+def _wants_a_difference(reader: Reader, comparison: Comparison) -> bool:
+    question = comparison.reworded(*_STAND_INS)
+    told = (Document(text=text.format(*_STAND_INS)) for text in (_ALIKE, _UNLIKE))
+    alike, unlike = _odds_of_yes(reader, [(question, [own]) for own in told])
+    return unlike > alike + _CONTRARY
+
+
+def _odds_of_yes(reader: Reader, asked: Sequence[tuple[str, Sequence[Document]]]) -> list[float]:
+    readings = reader.read([_prompt(reader, *own, ("yes", "no")) for own in asked])
+    return [yes - no for yes, no in (own.scores or (0, 0) for own in readings)]
 
 
 def _by_dates(reader: Reader, comparison: Comparison) -> Reading | None:
     if (earlier := _wants_the_earlier(reader, comparison)) is None:
         return None
-    prompts = comparison.asked_apart(reader, "When")
+    topic = " ".join(comparison.topic)
+    prompts = [_prompt(reader, f"When: {topic} of {name}?", own) for name, own in comparison.sides]
     readings = reader.read(prompts)
     first, second = (_date(own.answer, asked) for own, asked in zip(readings, prompts, strict=True))
     first, second = first[: len(second)], second[: len(first)]  # as far as both are known

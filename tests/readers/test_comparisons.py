@@ -91,16 +91,39 @@ def test_what_is_no_choice_is_read_only_once():
     assert not reader.asked
 
 
-def test_yes_or_no_is_judged_from_a_fact_of_each_chain():
+def test_a_fact_of_each_chain_is_put_to_the_other():
     reader = Scripted(["Dutch", "French"])
-    assert answer(reader, "Are Red Kite and Low Tide from one country?", "yes") == "no"
-    first, second, last = (prompt.text for prompt in reader.asked)
-    assert "Odo" not in first
-    assert "Ada" not in second
-    assert "Red Kite: Dutch. Low Tide: French." in last
+    assert answer(reader, "Are Red Kite and Low Tide both from one country?", "yes") == "no"
+    asked = {own.question: " ".join(own.passages) for own in reader.asked}
+    assert "Odo" not in asked["Is the country of Red Kite French?"]
+    assert "Ada" not in asked["Is the country of Low Tide Dutch?"]
+    assert "Ada" not in asked["Are Low Tide from one country?"]
 
 
-def test_the_default_model_compares_in_either_order():
+def test_yes_or_no_with_nothing_to_compare_keeps_its_first_reading():
+    assert answer(Scripted([]), "Are Red Kite and Low Tide the same?", "yes") == "yes"
+
+
+@pytest.fixture(scope="module")
+def default_run():
+    return Run.load("pretrained", {"selection": "given", "graph": "none", "cite": False})
+
+
+def test_the_default_model_says_yes_and_no(default_run):
+    asked = {
+        "Do Ada Moss and Odo Fell have the same nationality?": "no",
+        "Do Ada Moss and Jan Dorn have the same nationality?": "yes",
+        "Are Ada Moss and Odo Fell from different countries?": "yes",
+        "Are Ada Moss and Jan Dorn from different countries?": "no",
+        "Are Ada Moss and Odo Fell both film directors?": "yes",
+        "Are Ada Moss and Jan Dorn both film directors?": "no",
+    }
+    documents = (*DOCUMENTS[2:4], Document(title="Jan Dorn", text="Jan Dorn is a Dutch cyclist."))
+    examples = [Example(id=own, question=own, documents=documents) for own in asked]
+    assert {own.id: own.answer for own in default_run.predict(examples)} == asked
+
+
+def test_the_default_model_compares_in_either_order(default_run):
     asked = {
         "Which film has the director who died later, {} or {}?": ("Red Kite", "Low Tide"),
         "Between {} and {}, which firm is the newest?": ("Wren Works", "Tarn Pumps"),
@@ -110,5 +133,4 @@ def test_the_default_model_compares_in_either_order():
         for question, (right, wrong) in asked.items()
         for names in [(right, wrong), (wrong, right)]
     ]
-    run = Run.load("pretrained", {"selection": "given", "graph": "none", "cite": False})
-    assert [own.answer for own in run.predict(examples)] == [own.id for own in examples]
+    assert [own.answer for own in default_run.predict(examples)] == [own.id for own in examples]
