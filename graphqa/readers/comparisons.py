@@ -18,6 +18,7 @@ from graphqa.text.names import opening_topic, title_name
 from graphqa.text.tokens import stop_words, tokenize
 
 _STAND_INS = ("Smith", "Jones")
+_YES_NO = ("yes", "no")
 _ORDER = (
     "{} is the earlier, older one and was first. "
     "{} is the later, younger, newer one and was more recent."
@@ -103,7 +104,7 @@ def compared(reader: Reader, prompt: Prompt, reading: Reading) -> Reading:
     """
     if prompt.candidates or not (comparison := Comparison.find(prompt.question, prompt.documents)):
         return reading
-    if reading.answer.lower() in ("yes", "no"):
+    if reading.answer.lower() in _YES_NO:
         joined = "and" in _words(comparison.around[1])
         return _yes_or_no(reader, comparison) if joined and comparison.topic else reading
     if comparison.is_choice(reading.answer):
@@ -122,7 +123,7 @@ def _yes_or_no(reader: Reader, comparison: Comparison) -> Reading:
         odds = -odds
     else:
         each = [(comparison.about(name), chain) for name, chain in comparison.sides]
-        odds += min(_odds_of_yes(reader, each)) - _LEANING_TO_YES
+        odds += min(_odds(reader, each, _YES_NO)) - _LEANING_TO_YES
     return Reading("yes" if odds > 0 else "no", probability=1 / (1 + math.exp(-abs(odds))))
 
 
@@ -136,19 +137,14 @@ def _odds_of_agreement(reader: Reader, comparison: Comparison) -> float:
         (f"Is the {attribute} of {name} {fact.answer[:_LONGEST_FACT]}?", chain)
         for (name, chain), fact in zip(sides, reversed(facts), strict=True)
     ]
-    return max(_odds_of_yes(reader, crossed))
+    return max(_odds(reader, crossed, _YES_NO))
 
 
 def _wants_a_difference(reader: Reader, comparison: Comparison) -> bool:
     question = comparison.reworded(*_STAND_INS)
     told = (Document(text=text.format(*_STAND_INS)) for text in (_ALIKE, _UNLIKE))
-    alike, unlike = _odds_of_yes(reader, [(question, [own]) for own in told])
+    alike, unlike = _odds(reader, [(question, [own]) for own in told], _YES_NO)
     return unlike > alike + _CONTRARY
-
-
-def _odds_of_yes(reader: Reader, asked: Sequence[tuple[str, Sequence[Document]]]) -> list[float]:
-    readings = reader.read([_prompt(reader, *own, ("yes", "no")) for own in asked])
-    return [yes - no for yes, no in (own.scores or (0, 0) for own in readings)]
 
 
 def _by_dates(reader: Reader, comparison: Comparison) -> Reading | None:
@@ -173,11 +169,18 @@ def _wants_the_earlier(reader: Reader, comparison: Comparison) -> bool | None:
     ending = f"Who {' '.join(comparison.words[-2:])}, {' or '.join(_STAND_INS)}?"
     for question in (comparison.reworded(*_STAND_INS), ending):
         told = (Document(text=_ORDER.format(*names)) for names in (_STAND_INS, _STAND_INS[::-1]))
-        readings = reader.read([_prompt(reader, question, [own], _STAND_INS) for own in told])
-        (a, b), (c, d) = (own.scores or (0, 0) for own in readings)
-        if abs(moved := (a - b) - (c - d)) >= _DECISIVE:
+        if_earlier, if_later = _odds(reader, [(question, [own]) for own in told], _STAND_INS)
+        if abs(moved := if_earlier - if_later) >= _DECISIVE:
             return moved > 0
     return None
+
+
+def _odds(
+    reader: Reader, asked: Sequence[tuple[str, Sequence[Document]]], candidates: tuple[str, str]
+) -> list[float]:
+    """The log-odds of the first candidate against the second, for each question and its text."""
+    readings = reader.read([_prompt(reader, *own, candidates) for own in asked])
+    return [first - second for first, second in (own.scores or (0, 0) for own in readings)]
 
 
 def _prompt(
