@@ -19,6 +19,8 @@ from graphqa.documents.records import read_collection, read_table
 from graphqa.errors import GraphQAError
 from graphqa.storage.files import check_encoding, open_text
 
+#: Raise it whenever a file would give other passages, so that a corpus reads its files again.
+PARSER_VERSION = 2
 _KINDS = {
     suffix: kind
     for kind, suffixes in {

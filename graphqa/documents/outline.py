@@ -46,6 +46,7 @@ class Outline:
         metadata_title: One that a program may have filled in, which they outrank.
         verbatim: Whether the blocks are the file's own lines.
         loose: Whether neighbouring paragraphs may have nothing to do with each other.
+        fields: What a header or front matter says of the document. A `date` dates it.
         losses: What the file holds and the blocks do not.
     """
 
@@ -55,6 +56,7 @@ class Outline:
     aliases: tuple[str, ...] = ()
     verbatim: bool = False
     loose: bool = False
+    fields: list[tuple[str, str]] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
 
 
