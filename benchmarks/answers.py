@@ -28,12 +28,12 @@ from benchmarks.common import (
 from graphqa import Reading, Run, index_documents, read_examples
 from graphqa.api.retrieving import predict_retrieving
 from graphqa.cli.allocator import keep_freed_memory
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.search import chain_to_read
 from graphqa.metrics import example_scores
 from graphqa.readers.comparisons import compared
 from graphqa.readers.prompts import fit_prompt
 from graphqa.readers.seq2seq import Seq2SeqReader
-from graphqa.retrieval.index import CorpusIndex
-from graphqa.retrieval.search import chain_to_read
 from graphqa.training.retrievers import open_retriever
 
 POOLED = {"musique": "musique", "2wiki": "2wikimultihopqa", "hotpotqa": "hotpotqa"}

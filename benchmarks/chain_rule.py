@@ -4,9 +4,9 @@ import numpy as np
 
 from benchmarks.common import DATA, print_tables
 from graphqa import read_examples
+from graphqa.corpus.rule import IndexedDocuments, follow_chains
+from graphqa.corpus.search import chain_to_read
 from graphqa.models.reader.selection import worth_reading
-from graphqa.retrieval.rule import IndexedDocuments, follow_chains
-from graphqa.retrieval.search import chain_to_read
 from graphqa.text.names import find_names
 from graphqa.text.tokens import tokenize
 from graphqa.training.retrievers import open_retriever

@@ -44,7 +44,7 @@ def wikihop_batch(edge_types):
 
 
 def pooled_musique():
-    from graphqa.retrieval.index import CorpusIndex
+    from graphqa.corpus.index import CorpusIndex
 
     passages = DATA / "pooled/musique_corpus.json.gz"
     corpus = kept("musique-without-vectors", passages)

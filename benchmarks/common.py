@@ -141,7 +141,7 @@ def _content(source: Any) -> Any:
     if isinstance(source, BaseModel):
         return source.model_dump()
     if isinstance(source, graphqa.GraphDataset):
-        return source._folder, list(source.indices()), repr(source.transform)
+        return source.folder, list(source.indices()), repr(source.transform)
     return source.tolist() if hasattr(source, "tolist") else list(source)
 
 

@@ -17,10 +17,10 @@ import torch
 import graphqa
 from benchmarks.common import DATA, measured, print_tables, race
 from benchmarks.retrieval import pooled
+from graphqa.corpus import indexing, vectors
+from graphqa.corpus.index import CorpusIndex, CorpusSettings, Rows
+from graphqa.corpus.query import Query
 from graphqa.documents.passage import Passage
-from graphqa.retrieval import indexing, vectors
-from graphqa.retrieval.index import CorpusIndex, CorpusSettings, Rows
-from graphqa.retrieval.query import Query
 from graphqa.training.retrievers import open_retriever
 
 FILES, SIZES, QUESTIONS = 1500, (100_000, 1_000_000), 100

@@ -24,12 +24,12 @@ import graphqa
 from benchmarks.common import DATA, WORK, kept, print_tables
 from benchmarks.notes import note_questions
 from graphqa.api.asking import THRESHOLD
+from graphqa.corpus.query import Query
+from graphqa.corpus.recall import supports
+from graphqa.corpus.search import chain_to_read
 from graphqa.metrics import example_scores
 from graphqa.models.reader import confidence
 from graphqa.readers.prompts import fit_prompt
-from graphqa.retrieval.query import Query
-from graphqa.retrieval.recall import supports
-from graphqa.retrieval.search import chain_to_read
 
 QUESTIONS = Path(__file__).parent / "questions"
 PER_SET = int(os.environ.get("GRAPHQA_QUESTIONS", "300"))

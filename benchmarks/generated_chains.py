@@ -15,9 +15,9 @@ from functools import cache
 import numpy as np
 
 from graphqa import Document, Example
-from graphqa.retrieval.index import CorpusIndex
-from graphqa.retrieval.mentions import IN_TITLE, LOWER_CASE, OPENING, TOPIC, WHOLE
-from graphqa.retrieval.terms import CAPITAL, FULL_STOP, LAST_MARK, TEXT, is_term, words_at
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.mentions import IN_TITLE, LOWER_CASE, OPENING, TOPIC, WHOLE
+from graphqa.corpus.terms import CAPITAL, FULL_STOP, LAST_MARK, TEXT, is_term, words_at
 
 _PARAPHRASED, _UNRELATED, _WORDLESS = 0.4, 0.15, 0.35
 _GLUE = ["of the", "in the", "that", "where", "with the", "for", "by the"]

@@ -19,7 +19,7 @@ from torch_geometric.data import Batch, Data
 import graphqa
 from benchmarks.common import DATA, kept, paired_interval, print_tables
 from benchmarks.train_retriever import graph_of, labelled, train, training_graphs
-from graphqa.retrieval.index import CorpusIndex
+from graphqa.corpus.index import CorpusIndex
 from graphqa.training.retrievers import open_retriever
 
 SETS = {"musique": "musique", "2wiki": "2wikimultihopqa", "hotpotqa": "hotpotqa"}

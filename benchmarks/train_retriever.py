@@ -26,15 +26,15 @@ import graphqa
 from benchmarks.common import DATA
 from benchmarks.generated_chains import Chains
 from graphqa import Document, Example
+from graphqa.corpus import synonyms
+from graphqa.corpus.embedder import DEFAULT_ENCODER, load_embedder
+from graphqa.corpus.index import CorpusIndex, CorpusSettings, Rows
+from graphqa.corpus.indexing import Files, index_in_memory
+from graphqa.corpus.query import Query
+from graphqa.corpus.terms import FLAG_BITS, encode, is_term
 from graphqa.documents.files import split_text
 from graphqa.documents.passage import Passage
 from graphqa.graphs.passages import PassageGraphSettings, question_graph
-from graphqa.retrieval import synonyms
-from graphqa.retrieval.embedder import DEFAULT_ENCODER, load_embedder
-from graphqa.retrieval.index import CorpusIndex, CorpusSettings, Rows
-from graphqa.retrieval.indexing import Files, index_in_memory
-from graphqa.retrieval.query import Query
-from graphqa.retrieval.terms import FLAG_BITS, encode, is_term
 from graphqa.storage.formats import WEIGHTS
 from graphqa.training.retrievers import SHIPPED
 

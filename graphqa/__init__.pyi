@@ -17,6 +17,7 @@ from .api.predicting import predict as predict
 from .api.scoring import score as score
 from .api.searching import index_documents as index_documents
 from .api.searching import search as search
+from .corpus.search import Hit as Hit
 from .datasets.downloads import download as download
 from .datasets.examples import Examples as Examples
 from .datasets.examples import read_examples as read_examples
@@ -50,7 +51,6 @@ from .registry import register_encoder as register_encoder
 from .registry import register_format as register_format
 from .registry import register_model as register_model
 from .registry import register_reader as register_reader
-from .retrieval.search import Hit as Hit
 from .storage.layout import Layout as Layout
 from .text.encoders import Encoder as Encoder
 from .text.tokens import Tokens as Tokens

@@ -143,7 +143,7 @@ class Prediction:
     triples: tuple[tuple[str, str, str], ...] | None = None
 
     @property
-    def _cited_documents(self) -> list[int]:
+    def cited_documents(self) -> list[int]:
         """Those of its sentences if it gives sentences, and else those that were read."""
         if self.sentences is None:
             return sorted(set(self.evidence or ()))

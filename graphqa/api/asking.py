@@ -14,6 +14,7 @@ from graphqa.api.focus import focused
 from graphqa.api.predicting import open_run
 from graphqa.api.quotes import Relevance, Stretch, quote, series_around, wish_of
 from graphqa.api.searching import PassageSearch
+from graphqa.corpus.search import Hit, chain_to_read
 from graphqa.documents.files import _KINDS, _suffix
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Document, Example
@@ -26,7 +27,6 @@ from graphqa.models.reader.model import GraphReader
 from graphqa.models.reader.relevance import DEFAULT_RERANKER, load_reranker
 from graphqa.readers.base import Prompt, Reader, Reading
 from graphqa.readers.prompts import fit_prompt
-from graphqa.retrieval.search import Hit, chain_to_read
 from graphqa.storage.files import StrPath, as_paths, write_atomically
 from graphqa.storage.formats import RUN, check_output_file
 from graphqa.storage.hub import run_folder
@@ -197,7 +197,7 @@ class Corpus(PassageSearch):
     def _open_run(self) -> Run:
         run, settings, device = self._run_arguments
         loaded = open_run(run, settings, None if isinstance(run, Run) else device)
-        if not loaded.model._gives_answers:
+        if not loaded.model.gives_answers:
             raise GraphQAError("That run only finds passages. Name it with --retriever.")
         if loaded.model.needs_candidates:
             raise GraphQAError(
@@ -244,7 +244,7 @@ class Corpus(PassageSearch):
         else:
             fitted = fit_prompt(self._reader, example, documents, True)
             prompt, documents = fitted.prompt, fitted.documents
-            with self._run._autocast():
+            with self._run.autocast():
                 [reading] = self._reader.read([prompt])
             notes += ["The passages were shortened to fit max_tokens."] * fitted.shortened
             notes += ["The answer was cut at max_answer_tokens."] * reading.cut
@@ -274,7 +274,7 @@ class Corpus(PassageSearch):
         if self._reader is not None:
             example, every = _checked(question, grounds), range(len(grounds))
             prompt = attempt.prompt or fit_prompt(self._reader, example, every, True).prompt
-            with self._run._autocast():
+            with self._run.autocast():
                 [doubt] = self._reader.doubt([prompt])
         return signs_of(
             question,

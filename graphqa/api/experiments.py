@@ -17,7 +17,7 @@ from graphqa.errors import GraphQAError
 from graphqa.example import Example, Prediction
 from graphqa.graphs.dataset import GraphDataset
 from graphqa.metrics._significance import interval, paired_test
-from graphqa.metrics.scoring import _answer_scores, main_metric, score_predictions
+from graphqa.metrics.scoring import answer_scores, main_metric, score_predictions
 from graphqa.models.base import Model
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import FOLDER_FORMATS, RUN, SEED_PREFIX
@@ -114,10 +114,10 @@ def compare(
 
     def predict(run: StrPath | Run) -> _Predicted:
         loaded, answer = _answerer(run, settings, device, corpus, None, None)
-        if loaded.model._gives_answers:
+        if loaded.model.gives_answers:
             named = source if isinstance(on, str | os.PathLike) else examples
-            count_usable(named, lambda example: Model._objection(example, True))
-        return _Predicted(answer(source), examples, loaded.model._gives_answers)
+            count_usable(named, lambda example: Model.objection(example, True))
+        return _Predicted(answer(source), examples, loaded.model.gives_answers)
 
     found = [[predict(run) for run in row] for row in members]
     every = [own for row in found for own in row]
@@ -151,7 +151,7 @@ class _Predicted:
     def __init__(
         self, predictions: list[Prediction], examples: list[Example], gives_answers: bool
     ) -> None:
-        self._gives_answers = gives_answers
+        self.gives_answers = gives_answers
         pairs = list(zip(predictions, answered(examples, predictions), strict=True))
         self._predictions = {id(example): prediction for prediction, example in pairs}
         self._scores = {id(example): self._measure(own, example) for own, example in pairs}
@@ -164,13 +164,13 @@ class _Predicted:
 
     def totals(self, examples: list[Example]) -> dict[str, float]:
         own = [self._predictions[id(example)] for example in examples]
-        scores = score_predictions(own, examples, meteor=False) if self._gives_answers else {}
+        scores = score_predictions(own, examples, meteor=False) if self.gives_answers else {}
         found = with_recall(scores, own, examples)
         return {name: found[name] for name in found if name not in ("examples", "by_type")}
 
     def _measure(self, prediction: Prediction, example: Example) -> dict[str, float]:
-        scored = self._gives_answers and example.answerable
-        fractions = _answer_scores(prediction, example) if scored else {}
+        scored = self.gives_answers and example.answerable
+        fractions = answer_scores(prediction, example) if scored else {}
         recalls = {n: x for n, x in vars(prediction).items() if n.startswith("recall_at_")}
         return {name: 100 * x for name, x in fractions.items()} | {
             name: x for name, x in recalls.items() if x is not None

@@ -69,7 +69,7 @@ def fit(
     chosen = _choose_recipe(train, recipe, settings, earlier, out)
     seed = seed if seed is not None else earlier.seed if earlier else 0
     parts = _split(train, None if valid is None else _open(valid), chosen)
-    fingerprint = sha256(repr([part._identity() for part in parts]).encode()).hexdigest()
+    fingerprint = sha256(repr([part.identity() for part in parts]).encode()).hexdigest()
     if earlier and (earlier.seed, earlier.data_fingerprint) != (seed, fingerprint):
         raise GraphQAError(
             f"{out} was started with other graphs or another seed (its own is {earlier.seed}). "
@@ -78,7 +78,7 @@ def fit(
     if earlier and (out / WEIGHTS).exists() and not (out / CHECKPOINT).exists():
         return _without_checkpoint(out, earlier, chosen, device)
 
-    builder, graphs = _builder(chosen.graph_config(like=train._config), parts, workers)
+    builder, graphs = _builder(chosen.graph_config(like=train.config), parts, workers)
     chosen = chosen.with_graphs(graphs)
     warn_of_unread_paths(chosen)
     loaders = [Loader(p, workers.device, chosen.model_type.needs_edges, builder) for p in parts]
@@ -120,7 +120,7 @@ def fit(
 
 def warn_of_unread_paths(recipe: Recipe) -> None:
     has_paths = getattr(recipe.parts["graphs"], "conceptnet", "none") != "none"
-    if has_paths and not recipe.model_type._reads_paths(recipe.parts["model"]):
+    if has_paths and not recipe.model_type.reads_paths(recipe.parts["model"]):
         logger.warning(
             "With these settings, the recipe %s does not read the paths of --conceptnet. "
             "noic reads them with memory=paths, and reader with graph=enrich.",
@@ -148,7 +148,7 @@ def _train(
     if not model.trained_parameters():
         logger.info("This model has no weights to train.")
         manifest.finished = True
-        publish(model._saved_state())
+        publish(model.saved_state())
         return
     logger.info("Training on %d examples, validating on %d.", len(data[0]), len(data[1]))
     trainer = Trainer(model, recipe.training, manifest.seed, out / CHECKPOINT, workers, *data)
@@ -180,21 +180,21 @@ def _choose_recipe(
     earlier: RunManifest | None,
     out: Path,
 ) -> Recipe:
-    if train._config:
-        train._config.check_registered()
-    remembered = earlier.recipe if earlier else train._recipe
+    if train.config:
+        train.config.check_registered()
+    remembered = earlier.recipe if earlier else train.recipe
     if remembered and name in (None, remembered.get("name")):
-        base = Recipe.stored(remembered, train._name)
+        base = Recipe.stored(remembered, train.name)
     elif name is not None:
         base = Recipe.load(name)
     else:
         base = Recipe.of_settings(settings or {})
     chosen = base.updated(settings)
-    if config := train._config:
+    if config := train.config:
         ours = base.model_type.__module__.startswith("graphqa.")
         if ours and not issubclass(BUILDERS[config.builder], BUILDERS[base.builder]):
             raise GraphQAError(
-                f"{train._name} holds another kind of graph than {base.name} reads. Run "
+                f"{train.name} holds another kind of graph than {base.name} reads. Run "
                 f"`graphqa build-graphs` with --recipe {base.name}."
             )
         built = base.with_graphs(config)
@@ -206,7 +206,7 @@ def _choose_recipe(
         free = {
             k for k in chosen.full_dict() if not k.startswith(("graphs.", "encoder.", "builder"))
         }
-        chosen.check_differs_only_in(free | chosen.adjustable(), built, f"The store {train._name}")
+        chosen.check_differs_only_in(free | chosen.adjustable(), built, f"The store {train.name}")
     if earlier:
         started = earlier.stored_recipe(out)
         if "holdout_seed" not in chosen.training.model_fields_set:  # it once followed the seed
@@ -222,9 +222,9 @@ def _split(train: Graphs, valid: Graphs | None, recipe: Recipe) -> list[Graphs]:
         share, seed = recipe.training.holdout, recipe.training.holdout_seed
         return [train.index_select(part) for part in hold_out(train, share, seed)]
     valid = _learnable(valid, recipe)
-    if train._config and valid._config and not valid._config.matches(train._config):
+    if train.config and valid.config and not valid.config.matches(train.config):
         raise GraphQAError(
-            f"{valid._name} and {train._name} were built in different ways. Build both "
+            f"{valid.name} and {train.name} were built in different ways. Build both "
             "with the same recipe and settings; `graphqa info` shows them."
         )
     return [train, valid]
@@ -236,20 +236,20 @@ def _learnable(graphs: Graphs, recipe: Recipe) -> Graphs:
     for position, example in enumerate(examples_of(graphs)):
         if not example.answerable:
             continue
-        if has_examples(graphs) and (cause := model._objection(example, True)):
-            raise GraphQAError(f"{graphs._name}, example {example.id}: {cause}")
+        if has_examples(graphs) and (cause := model.objection(example, True)):
+            raise GraphQAError(f"{graphs.name}, example {example.id}: {cause}")
         kept.append(position)
     if not kept:
-        raise GraphQAError(f"{graphs._name} holds only questions that are marked unanswerable.")
-    if model._needs_nodes and not any(graphs._stored(position).num_nodes for position in kept):
+        raise GraphQAError(f"{graphs.name} holds only questions that are marked unanswerable.")
+    if model.needs_nodes and not any(graphs.stored(position).num_nodes for position in kept):
         raise GraphQAError(
-            f"{graphs._name} holds only empty graphs, and {recipe.name} reads nothing else. Its "
+            f"{graphs.name} holds only empty graphs, and {recipe.name} reads nothing else. Its "
             "documents mention no candidate, or it was built with entity_graph=false."
         )
     if len(kept) == len(graphs):
         return graphs
     left_out = f"{len(graphs) - len(kept):,} of {len(graphs):,}"
-    logger.warning("%s: left out %s questions, which are unanswerable.", graphs._name, left_out)
+    logger.warning("%s: left out %s questions, which are unanswerable.", graphs.name, left_out)
     return graphs.index_select(kept)
 
 
@@ -269,7 +269,7 @@ def _builder(
     graphs: GraphConfig, parts: list[Graphs], workers: Workers
 ) -> tuple[GraphBuilder | None, GraphConfig]:
     """Loads the resources only if vectors must be made, or a new place must be checked."""
-    stored = [part._config for part in parts if part._config]
+    stored = [part.config for part in parts if part.config]
     moved = any(
         graphs.settings[key] != config.settings[key]
         for config in stored[:1]

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from graphqa.api.quotes import Stretch
+from graphqa.corpus.search import Hit
 from graphqa.models.reader.citations import Words
 from graphqa.models.reader.confidence import names_in
-from graphqa.retrieval.search import Hit
 from graphqa.text.names import opening_topic
 from graphqa.text.sentences import blocks
 from graphqa.text.tokens import tokenize

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from graphqa.api.retrieving import predict_retrieving, with_recall
+from graphqa.corpus.index import CorpusIndex
 from graphqa.datasets.examples import read_examples
 from graphqa.datasets.leaderboards import check_leaderboard, write_leaderboard
 from graphqa.errors import GraphQAError
@@ -17,7 +18,6 @@ from graphqa.graphs.dataset import GraphDataset
 from graphqa.metrics.scoring import score_predictions
 from graphqa.models.base import Model
 from graphqa.models.retriever import PassageRetriever
-from graphqa.retrieval.index import CorpusIndex
 from graphqa.storage.files import StrPath, atomic_file, write_atomically
 from graphqa.storage.formats import STORE, check_output_file
 from graphqa.training.batches import Source, count_usable, examples_of
@@ -57,14 +57,14 @@ def predict(
     if leaderboard:
         check_leaderboard(list(examples_of(source)))
     loaded, answer = _answerer(run, settings, device, corpus, retriever, knowledge)
-    if leaderboard and not loaded.model._gives_answers:
+    if leaderboard and not loaded.model.gives_answers:
         raise GraphQAError("A retriever writes no answers. Leave --leaderboard out.")
     predictions = answer(source)
-    if out is not None and loaded._workers.is_main:
+    if out is not None and loaded.workers.is_main:
         if leaderboard:
             write_leaderboard(out, predictions, answered(source, predictions))
         else:
-            _write(Path(out), predictions, loaded.model._gives_answers)
+            _write(Path(out), predictions, loaded.model.gives_answers)
     return predictions
 
 
@@ -90,13 +90,13 @@ def evaluate(
     """
     source = open_source(input, split, format, skip_invalid, encoding, aliases)
     loaded, answer = _answerer(run, settings, device, corpus, retriever, knowledge)
-    if loaded.model._gives_answers:
-        count_usable(source, lambda example: Model._objection(example, True))
+    if loaded.model.gives_answers:
+        count_usable(source, lambda example: Model.objection(example, True))
     elif not any(example.supporting for example in examples_of(source)):
         raise GraphQAError(f"{input} names no supporting passages to score a retriever by.")
     predictions = answer(source)
     examples = answered(source, predictions)
-    scores = score_predictions(predictions, examples) if loaded.model._gives_answers else {}
+    scores = score_predictions(predictions, examples) if loaded.model.gives_answers else {}
     retrieved = corpus is not None or not scores
     return with_recall(scores, predictions, examples) if retrieved else scores
 
@@ -188,11 +188,11 @@ def _answerer(
         if retriever is not None:
             raise GraphQAError("That run is a retriever itself. Leave --retriever out.")
         finder: Any = GraphRetriever(
-            loaded.model, loaded.settings["passages"], loaded._workers.device
+            loaded.model, loaded.settings["passages"], loaded.workers.device
         )
     elif index is not None:
         name = retriever or loaded.settings.get("retriever", "graph")
-        finder = open_retriever(name, loaded._workers.device)
+        finder = open_retriever(name, loaded.workers.device)
     else:
         return loaded, loaded.predict
     return loaded, lambda source: predict_retrieving(loaded, [*examples_of(source)], finder, index)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.search import Hit
 from graphqa.example import Document
 from graphqa.models.reader.citations import Words
-from graphqa.retrieval.index import CorpusIndex
-from graphqa.retrieval.search import Hit
 from graphqa.text.sentences import Block, Span, blocks, sentence_spans
 from graphqa.text.tokens import stop_words
 
@@ -152,7 +152,7 @@ def _rest_of_list(index: CorpusIndex, hit: Hit, step: int) -> Iterator[Hit]:
         number = hit.number + step
         if not 0 <= number < len(index):
             return
-        other = Hit._at(index, number, 0)
+        other = Hit.at(index, number, 0)
         first, second = (hit, other)[::step]
         is_apart = (index.documents[number], index.sections[number]) != section
         if is_apart or _continues_at(first.text, second.text) is None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.recall import recall
+from graphqa.corpus.search import Hit, chain_to_read
 from graphqa.example import Example, Prediction
 from graphqa.models.reader.model import GraphReader
-from graphqa.retrieval.index import CorpusIndex
-from graphqa.retrieval.recall import recall
-from graphqa.retrieval.search import Hit, chain_to_read
 from graphqa.runtime.progress import progress
 from graphqa.training.retrievers import Retriever
 from graphqa.training.run import Run
@@ -38,7 +38,7 @@ def predict_retrieving(
     """Without an index, each example's own documents are searched."""
     found = _search(run, examples, retriever, index)
     read, predictions = found, [Prediction(example.id, "") for example in examples]
-    if run.model._gives_answers:
+    if run.model.gives_answers:
         read = [chain_to_read(hits) for hits in found]
         predictions = _reading_as_given(run).predict(list(map(_with_passages, examples, read)))
     return [
@@ -80,7 +80,7 @@ def with_recall(
 def _search(
     run: Run, examples: Sequence[Example], retriever: Retriever, index: CorpusIndex | None
 ) -> list[list[Hit]]:
-    workers, found = run._workers, []
+    workers, found = run.workers, []
     mine = range(workers.rank, len(examples), workers.count)
     with progress("Searching", len(mine)) as advance:
         for turn in mine:

@@ -8,14 +8,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from graphqa.corpus.index import CorpusIndex, CorpusManifest, CorpusSettings
+from graphqa.corpus.indexing import Files, index_in_memory, write_corpus
+from graphqa.corpus.query import Query
+from graphqa.corpus.search import Hit
 from graphqa.datasets.examples import read_examples
 from graphqa.documents.files import find_files, split_text
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Document
-from graphqa.retrieval.index import CorpusIndex, CorpusManifest, CorpusSettings
-from graphqa.retrieval.indexing import Files, index_in_memory, write_corpus
-from graphqa.retrieval.query import Query
-from graphqa.retrieval.search import Hit
 from graphqa.runtime.progress import progress
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath, as_paths, atomic_file, check_encoding

@@ -60,7 +60,7 @@ def _musique(pairs: _Pairs) -> str:
         fields = {
             "id": example.id,
             "predicted_answer": prediction.answer or "",
-            "predicted_support_idxs": [numbers[d] for d in prediction._cited_documents],
+            "predicted_support_idxs": [numbers[d] for d in prediction.cited_documents],
             "predicted_answerable": bool(prediction.answer),
         }
         lines.append(_json(fields))

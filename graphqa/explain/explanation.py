@@ -59,11 +59,11 @@ class Explanation:
 
 @torch.no_grad()
 def explain(run: Run, example: Example) -> Explanation:
-    count_usable([example], lambda example: run.model._objection(example, False))
-    [(_, loaded)] = run._batches([example])
+    count_usable([example], lambda example: run.model.objection(example, False))
+    [(_, loaded)] = run.batches([example])
     blind = loaded.without_gold()
     batch = blind.batch
-    with run._autocast():
+    with run.autocast():
         [prediction] = run.model.predict(batch, blind.examples)
         found = run.model.trace(batch, blind.examples[0], prediction.answer)
     nodes = _nodes(batch, example, prediction.answer) if "anchor" in batch else []
@@ -76,7 +76,7 @@ def explain(run: Run, example: Example) -> Explanation:
     links = [
         next((e for e in by_rarity if {*two} <= documents_of[e]), -1) for two in pairwise(chain)
     ]
-    paths = _paths(batch, run._graphs.layout.concept_relations, found)
+    paths = _paths(batch, run.graphs.layout.concept_relations, found)
     starts = batch.names[0] if prediction.answers and "names" in batch else []
     name = run.settings["name"]
     return Explanation(name, example, prediction, nodes, chain, links, paths, found, starts)

@@ -49,7 +49,7 @@ class GraphBuilder(ABC):
         self.layout = Layout()
         self.counts: Counter[str] = Counter()
         self._encoder_settings = encoder_settings
-        self._fingerprints: dict[str, str] = {}
+        self.fingerprints: dict[str, str] = {}
 
     def prepare(self, examples: Sequence[Example]) -> None:  # noqa: B027
         """Is told of the next few hundred examples, for work that is faster in bulk."""
@@ -64,35 +64,35 @@ class GraphBuilder(ABC):
         labels = [choices.index(a) for a in map(canonical, example.answers) if a in choices]
         return torch.tensor(labels[:1] or [-1])
 
-    def _survey(self, examples: Iterable[Example]) -> str:
+    def survey(self, examples: Iterable[Example]) -> str:
         """Sees a store's examples without their gold, and returns a hash of its other input."""
         return ""
 
-    def _why_empty(self, example: Example, graph: Data) -> str:
+    def why_empty(self, example: Example, graph: Data) -> str:
         """Why no model could learn anything from this graph, if that is so."""
         return "" if graph.num_nodes else "the builder found no node"
 
-    def _count(self, example: Example, graph: Data) -> None:
+    def tally(self, example: Example, graph: Data) -> None:
         self.counts.update(examples=1, nodes=graph.num_nodes, candidates=len(example.choices))
 
-    def _prepare_to_store(self, examples: Sequence[Example]) -> None:
+    def prepare_to_store(self, examples: Sequence[Example]) -> None:
         self.prepare(examples)
 
-    def _completed(self, graphs: list[Data], examples: Sequence[Example]) -> list[Data]:
-        """Stored graphs with what `_prepare_to_store` left out."""
+    def completed(self, graphs: list[Data], examples: Sequence[Example]) -> list[Data]:
+        """Stored graphs with what `prepare_to_store` left out."""
         return graphs
 
-    def _record(self, key: str, resource: Any) -> Any:
+    def record(self, key: str, resource: Any) -> Any:
         """Notes what the setting names, so that a run can find it from any folder and check it."""
-        self._fingerprints[key], place = resource.fingerprint, Path(getattr(self.settings, key))
+        self.fingerprints[key], place = resource.fingerprint, Path(getattr(self.settings, key))
         if place.exists():
             self.settings = self.settings.model_copy(update={key: str(place.resolve())})
         return resource
 
-    def _load_encoder(self) -> Encoder:
+    def load_encoder(self) -> Encoder:
         kind = ENCODERS[encoder_kind(self.settings.encoder)]
         own = self._encoder_settings or kind.settings_type()
-        return self._record("encoder", kind(self.settings.encoder, own, self.device))
+        return self.record("encoder", kind(self.settings.encoder, own, self.device))
 
 
 def build(
@@ -104,7 +104,7 @@ def build(
 ) -> Iterator[tuple[Example, Fields]]:
     """Each example with its graph as a store keeps it, so that both give the same answers."""
     blind = [example.without_gold() for example in examples]
-    (builder._prepare_to_store if storing else builder.prepare)(blind)
+    (builder.prepare_to_store if storing else builder.prepare)(blind)
     for example, question in zip(examples, blind, strict=True):
         try:
             graph = builder.graph(question)
@@ -114,8 +114,8 @@ def build(
             builder.counts["skipped"] += 1
             continue
         graph.y = builder.label(example, graph)
-        builder._count(example, graph)
-        if cause := builder._why_empty(example, graph):
+        builder.tally(example, graph)
+        if cause := builder.why_empty(example, graph):
             builder.counts[EMPTY + cause] += 1
         yield example, to_fields(graph, builder.half_precision)
 
@@ -155,7 +155,7 @@ class GraphConfig(BaseModel):
             device=device,
             jobs=jobs,
         )
-        found, known = builder._fingerprints, self.fingerprints
+        found, known = builder.fingerprints, self.fingerprints
         if known is not None and (differing := known.items() ^ found.items()):
             key, _ = min(differing)
             raise GraphQAError(
@@ -168,9 +168,9 @@ class GraphConfig(BaseModel):
 
     def matches(self, other: "GraphConfig") -> bool:
         """Whether both give the same graphs, wherever their resources are kept."""
-        return self.builder == other.builder and self._identity() == other._identity()
+        return self.builder == other.builder and self.identity() == other.identity()
 
-    def _identity(self) -> tuple[Any, ...]:
+    def identity(self) -> tuple[Any, ...]:
         kind = BUILDERS[self.builder].settings_type
         return (
             kind(**self.settings).model_dump(exclude=kind.adjustable),

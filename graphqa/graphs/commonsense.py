@@ -68,9 +68,9 @@ class CommonsenseBuilder(GraphBuilder):
             )
         if settings.encoder == "none":
             raise GraphQAError("This recipe compares vectors. Name an encoder: --set encoder=NAME.")
-        knowledge = self._record("knowledge", KnowledgeGraph.load(settings.knowledge))
-        self._encoder = self._load_encoder()
-        self._grounder = Grounder(knowledge, self._name_vectors, self._encoder.channels)
+        knowledge = self.record("knowledge", KnowledgeGraph.load(settings.knowledge))
+        self._encoder = self.load_encoder()
+        self._grounder = Grounder(knowledge, self.name_vectors, self._encoder.channels)
         self._questions: dict[str, _Question] = {}
         self._choices: dict[str, _Choice] = {}
         self.layout = Layout(
@@ -89,7 +89,7 @@ class CommonsenseBuilder(GraphBuilder):
         neighbourhoods = self._grounder.neighbourhoods(choices, self.counts)
         with autocast(self.device, self.settings.encoder_precision):
             self._grounder.load_vectors([*concepts, *(own.entities for own in neighbourhoods)])
-            asked, offered = map(self._encoder._word_vectors, (questions, choices))
+            asked, offered = map(self._encoder.word_vectors, (questions, choices))
         self._questions = {
             text: _Question(normalize(words).numpy(), _direction(words), own)
             for text, words, own in zip(questions, asked, concepts, strict=True)
@@ -163,8 +163,8 @@ class CommonsenseBuilder(GraphBuilder):
             num_nodes=len(x),
         )
 
-    def _name_vectors(self, names: list[str]) -> np.ndarray:
-        return normalize(self._encoder._name_vectors(names)).numpy()
+    def name_vectors(self, names: list[str]) -> np.ndarray:
+        return normalize(self._encoder.name_vectors(names)).numpy()
 
     def _salient_concepts(self, question: _Question) -> np.ndarray:
         salience = self._grounder.vectors(question.concepts) @ question.vector
@@ -180,13 +180,13 @@ class CommonsenseBuilder(GraphBuilder):
             for source, type, target in zip(names(sources), types, names(targets), strict=True)
         ]
 
-    def _count(self, example: Example, graph: Data) -> None:
-        super()._count(example, graph)
+    def tally(self, example: Example, graph: Data) -> None:
+        super().tally(example, graph)
         linked = len({*graph.choice[len(example.choices) :].tolist()} - {-1})
         self.counts["candidates have no link to their question"] += len(example.choices) - linked
         self.counts["documents were not read"] += len(example.documents)
 
-    def _why_empty(self, example: Example, graph: Data) -> str:
+    def why_empty(self, example: Example, graph: Data) -> str:
         if not example.candidates:
             return "they have no candidates to choose from"
         if not len(self._questions[example.question].concepts):

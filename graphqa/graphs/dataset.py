@@ -37,16 +37,16 @@ class GraphDataset(Dataset):
         self, store: StrPath, *, edges: bool = True, complement: bool = False, transform: Any = None
     ) -> None:
         super().__init__(transform=transform)
-        self._folder = Path(store).resolve()
+        self.folder = Path(store).resolve()
         self._manifest = STORE.read_manifest(Path(store), StoreManifest)
-        self._name, self._edges, self._complement = str(store), edges, complement
-        self._config, self._recipe = self._manifest.graphs, self._manifest.recipe
-        self._config_json = self._config.model_dump_json()
+        self.name, self.edges, self.complement = str(store), edges, complement
+        self.config, self.recipe = self._manifest.graphs, self._manifest.recipe
+        self._config_json = self.config.model_dump_json()
         sizes = (shard.counts["examples"] for shard in self._manifest.shards)
         self._starts = [0, *accumulate(sizes)]
         self._shards: dict[int, Shard] = {}
         for entry in self._manifest.shards:
-            check_count(self._folder, entry)
+            check_count(self.folder, entry)
 
     def len(self) -> int:
         return self._starts[-1]
@@ -56,8 +56,8 @@ class GraphDataset(Dataset):
         graph = from_fields(shard.fields(position))
         # So that `fit` knows them in a list. PyG keeps such names out of the graph's fields, and
         # plain values are quick to make and let `torch.load` take the graph.
-        graph._origin = shard.example_json(position), self._config_json, self._recipe
-        return with_edges(graph, self._complement) if self._edges else graph
+        graph._origin = shard.example_json(position), self._config_json, self.recipe
+        return with_edges(graph, self.complement) if self.edges else graph
 
     def example(self, idx: int) -> Example:
         """The question, documents, candidates and answers behind `self[idx]`."""
@@ -73,17 +73,17 @@ class GraphDataset(Dataset):
         twin.__dict__.update(self.__dict__)  # slices share the shards that are already checked
         return twin
 
-    def _stored(self, idx: int) -> Data:
+    def stored(self, idx: int) -> Data:
         shard, position = self._locate(int(self.indices()[idx]))
         return from_fields(shard.fields(position))
 
-    def _identity(self) -> object:
+    def identity(self) -> object:
         return [shard.crc32 for shard in self._manifest.shards], list(self.indices())
 
     def _locate(self, idx: int) -> tuple[Shard, int]:
         number = bisect_right(self._starts, idx) - 1
         if number not in self._shards:
-            self._shards[number] = Shard(self._folder, self._manifest.shards[number])
+            self._shards[number] = Shard(self.folder, self._manifest.shards[number])
         return self._shards[number], idx - self._starts[number]
 
 
@@ -93,13 +93,13 @@ class GraphList:
     A graph's example is its field `example`, or that of the store it came from, or else a blank.
     """
 
-    transform, _edges, _complement, _name = None, False, False, "The list of graphs"
+    transform, edges, complement, name = None, False, False, "The list of graphs"
 
     def __init__(self, graphs: Sequence[Data]) -> None:
         self._graphs = graphs
         origin = getattr(graphs[0], "_origin", None) if len(graphs) else None
-        self._config: GraphConfig | None = origin and GraphConfig.model_validate_json(origin[1])
-        self._recipe: dict[str, Any] | None = origin and origin[2]
+        self.config: GraphConfig | None = origin and GraphConfig.model_validate_json(origin[1])
+        self.recipe: dict[str, Any] | None = origin and origin[2]
         self.has_examples = len(graphs) > 0 and bool(origin or "example" in graphs[0])
 
     def __len__(self) -> int:
@@ -118,12 +118,12 @@ class GraphList:
             raise GraphQAError(f"Graph {idx} of the list has no `example`, and the first has one.")
         return Example(id=str(idx + 1), question="?", documents=())
 
-    def _stored(self, idx: int) -> Data:
+    def stored(self, idx: int) -> Data:
         graph = self._graphs[idx].clone()
         del graph.example  # it holds the gold answer
         return graph
 
-    def _identity(self) -> object:
+    def identity(self) -> object:
         digest = sha256()
         for graph in self._graphs:
             for _, value in sorted(graph.items()):

@@ -10,6 +10,13 @@ from pydantic import Field, NonNegativeInt
 from torch import Tensor
 from torch_geometric.data import Data
 
+from graphqa.corpus.rule import (
+    RULE_WEIGHTS,
+    IndexedDocuments,
+    PassageFeatures,
+    RuleChain,
+    follow_chains,
+)
 from graphqa.errors import TooLarge
 from graphqa.example import Example
 from graphqa.graphs.builder import GraphBuilder
@@ -21,13 +28,6 @@ from graphqa.knowledge.conceptnet import ConceptNet
 from graphqa.knowledge.linking import Match
 from graphqa.knowledge.paths import Strategy
 from graphqa.registry import Settings, register_builder
-from graphqa.retrieval.rule import (
-    RULE_WEIGHTS,
-    IndexedDocuments,
-    PassageFeatures,
-    RuleChain,
-    follow_chains,
-)
 from graphqa.runtime.workers import autocast
 from graphqa.storage.layout import Layout
 from graphqa.storage.shards import text_to_tensor
@@ -102,11 +102,11 @@ class EntityGraphBuilder(GraphBuilder):
             load_tagger()  # fails now rather than after the slow parts
         self._conceptnet, self._glove, encoder = None, None, None
         if settings.conceptnet != "none":
-            self._conceptnet = self._record("conceptnet", ConceptNet.load(settings.conceptnet))
+            self._conceptnet = self.record("conceptnet", ConceptNet.load(settings.conceptnet))
         if settings.word_vectors != "none":
-            self._glove = self._record("word_vectors", GloveEncoder(settings.word_vectors))
+            self._glove = self.record("word_vectors", GloveEncoder(settings.word_vectors))
         if settings.encoder != "none":
-            encoder = self._load_encoder()
+            encoder = self.load_encoder()
         self._encoders = [own for own in (self._glove, encoder) if own]
         self._gives_concept_vectors = bool(
             settings.concept_vectors and self._conceptnet and self._encoders
@@ -142,13 +142,13 @@ class EntityGraphBuilder(GraphBuilder):
         self._add_concept_vectors(graph, self._concepts)
         return graph
 
-    def _prepare_to_store(self, examples: Sequence[Example]) -> None:
+    def prepare_to_store(self, examples: Sequence[Example]) -> None:
         if self.settings.store_vectors:
             self.prepare(examples)
         else:
             self._prepare(examples, vectors=False)
 
-    def _completed(self, graphs: list[Data], examples: Sequence[Example]) -> list[Data]:
+    def completed(self, graphs: list[Data], examples: Sequence[Example]) -> list[Data]:
         pairs = list(zip(examples, graphs, strict=True))
         vectors = self._encode(pairs, _tokenize_all(examples))
         concepts = self._encode_concepts(graphs)
@@ -157,17 +157,17 @@ class EntityGraphBuilder(GraphBuilder):
             self._add_concept_vectors(graph, concepts)
         return graphs
 
-    def _name_vectors(self, names: Sequence[str]) -> Tensor:
+    def name_vectors(self, names: Sequence[str]) -> Tensor:
         """Of words or concepts that stand in no text: GloVe's vector, and then the encoder's."""
         with autocast(self.device, self.settings.encoder_precision):
-            parts = [encoder._name_vectors(names) for encoder in self._encoders]
+            parts = [encoder.name_vectors(names) for encoder in self._encoders]
         return torch.cat([torch.empty(len(names), 0), *parts], dim=1)
 
     def _encode_concepts(self, graphs: Iterable[Data]) -> Fields:
         if not self._gives_concept_vectors:
             return {}
         names = sorted({name for graph in graphs for name in graph.concepts})
-        return dict(zip(names, self._name_vectors(names).half(), strict=True))
+        return dict(zip(names, self.name_vectors(names).half(), strict=True))
 
     def _add_concept_vectors(self, graph: Data, vectors: Fields) -> None:
         if self._gives_concept_vectors:
@@ -273,8 +273,8 @@ class EntityGraphBuilder(GraphBuilder):
             "query_tags": torch.tensor(question, dtype=torch.long).view(-1, 2),
         }
 
-    def _count(self, example: Example, graph: Data) -> None:
-        super()._count(example, graph)
+    def tally(self, example: Example, graph: Data) -> None:
+        super().tally(example, graph)
         if self.settings.entity_graph and example.candidates:
             mentioned = set(graph.entity.tolist())
             self.counts["candidates_without_mention"] += len(example.choices) - len(mentioned)
@@ -283,7 +283,7 @@ class EntityGraphBuilder(GraphBuilder):
             paths = len(graph.path_score)
             self.counts.update(paths=paths, examples_without_path=int(paths == 0))
 
-    def _why_empty(self, example: Example, graph: Data) -> str:
+    def why_empty(self, example: Example, graph: Data) -> str:
         if not any(document.content.strip() for document in example.documents):
             return "they have no documents (the recipes commonsense and kgqa need none)"
         settings = self.settings

@@ -10,18 +10,18 @@ from pydantic import Field
 from torch import Tensor
 from torch_geometric.data import Data
 
+from graphqa.corpus.expansion import nearby
+from graphqa.corpus.features import passage_graph
+from graphqa.corpus.index import CorpusIndex, CorpusSettings
+from graphqa.corpus.indexing import Files, index_in_memory
+from graphqa.corpus.query import Query
+from graphqa.corpus.recall import supports
+from graphqa.corpus.search import Hit
 from graphqa.documents.passage import Passage
 from graphqa.example import Document, Example
 from graphqa.graphs.builder import GraphBuilder
 from graphqa.graphs.question_graph import QuestionGraph
 from graphqa.registry import Settings, register_builder
-from graphqa.retrieval.expansion import nearby
-from graphqa.retrieval.features import passage_graph
-from graphqa.retrieval.index import CorpusIndex, CorpusSettings
-from graphqa.retrieval.indexing import Files, index_in_memory
-from graphqa.retrieval.query import Query
-from graphqa.retrieval.recall import supports
-from graphqa.retrieval.search import Hit
 
 
 class PassageGraphSettings(Settings):
@@ -54,13 +54,13 @@ class PassageGraphBuilder(GraphBuilder):
         index, gold = self._index(example), {example.documents[at] for at in example.supporting}
         if not index:
             return torch.zeros(0)
-        hits = [Hit._at(index, number, 0) for number in graph.passage.tolist()]
+        hits = [Hit.at(index, number, 0) for number in graph.passage.tolist()]
         found = [[supports(hit, own) for own in gold] for hit in hits]
         self.counts["supporting_passages"] += len(gold)
         self.counts["supporting_passages_in_graphs"] += sum(map(any, zip(*found, strict=True)))
         return torch.tensor([any(row) for row in found], dtype=torch.float)
 
-    def _survey(self, examples: Iterable[Example]) -> str:
+    def survey(self, examples: Iterable[Example]) -> str:
         if self.settings.corpus != "none":
             self._pooled = CorpusIndex.load(self.settings.corpus)
         elif self.settings.pool == "all":
@@ -74,7 +74,7 @@ class PassageGraphBuilder(GraphBuilder):
             return self._pooled
         return index_of(example.documents, self.device)
 
-    def _why_empty(self, example: Example, graph: Data) -> str:
+    def why_empty(self, example: Example, graph: Data) -> str:
         if not graph.num_nodes:
             return "there are no documents to search, and no --corpus"
         if example.supporting and not graph.y.any():

@@ -66,7 +66,7 @@ def write_store(
             job.update(example.model_dump_json().encode())
     builder, config = config.open(workers.device, jobs)
     job.update(config.model_dump_json().encode())
-    job.update(builder._survey(example.without_gold() for example in examples).encode())
+    job.update(builder.survey(example.without_gold() for example in examples).encode())
 
     folder, mine = staging_folder(out), range(workers.rank, len(sizes), workers.count)
     workers.wait()  # each has seen `out` as it was

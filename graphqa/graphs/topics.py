@@ -73,7 +73,7 @@ class TopicBuilder(GraphBuilder):
             num_nodes=len(nodes),
         )
 
-    def _why_empty(self, example: Example, graph: Data) -> str:
+    def why_empty(self, example: Example, graph: Data) -> str:
         if not graph.num_nodes:
             return "the question names no entity of the knowledge graph"
         if example.answers and not any(self._knowledge._linker.find(example.answers).values()):

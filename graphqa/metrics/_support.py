@@ -31,7 +31,7 @@ def triples(prediction: Prediction, example: Example) -> Overlap:
 
 
 def paragraphs_f1(prediction: Prediction, example: Example) -> float:
-    predicted, gold = set(prediction._cited_documents), set(example.supporting)
+    predicted, gold = set(prediction.cited_documents), set(example.supporting)
     return _compare(predicted, gold).f1 if predicted or gold else 1.0
 
 

@@ -119,7 +119,7 @@ def _paired(predictions: Sequence[Prediction], examples: Sequence[Example]) -> l
 def _totals(pairs: Sequence[Pair], given: set[str], meteor: bool | None) -> dict[str, Any]:
     values = defaultdict(list)
     for pair in pairs:
-        for name, value in (_answer_scores(*pair) | _support_scores(*pair, given)).items():
+        for name, value in (answer_scores(*pair) | _support_scores(*pair, given)).items():
             values[name].append(value)
     fractions = {name: fmean(values[name]) for name in values}
     if attempts := [_attempt(p.answer, e) for p, e in pairs if "rouge_l" in _metrics_of(p, e)]:
@@ -135,7 +135,7 @@ def _totals(pairs: Sequence[Pair], given: set[str], meteor: bool | None) -> dict
     return {"examples": len(pairs)} | {name: 100 * value for name, value in fractions.items()}
 
 
-def _answer_scores(prediction: Prediction, example: Example) -> dict[str, float]:
+def answer_scores(prediction: Prediction, example: Example) -> dict[str, float]:
     if _names_entities(prediction, example):
         predicted, gold = _names(prediction.answers or ()), _names(example.answers)
         overlap = _overlap.Overlap.of(len(predicted & gold), len(predicted), len(gold))

@@ -70,7 +70,7 @@ class BagSettings(Settings):
 @register_model("bag")
 class Bag(Model):
     settings_type = BagSettings
-    needs_candidates = _needs_nodes = True
+    needs_candidates = needs_nodes = True
     needs_edges = False
 
     def __init__(self, settings: BagSettings, layout: Layout, statistics: Statistics) -> None:
@@ -200,7 +200,7 @@ class Bag(Model):
         return [within | cross, *rest] if self.settings.edge_types == 1 else [within, cross, *rest]
 
     @classmethod
-    def _reads_paths(cls, settings: Any) -> bool:
+    def reads_paths(cls, settings: Any) -> bool:
         return False
 
 

@@ -64,11 +64,11 @@ class Model(nn.Module, ABC):
     settings_type: ClassVar[type[Settings]] = Settings
     needs_candidates: ClassVar[bool] = False
     needs_edges: ClassVar[bool] = True
-    _needs_encoders: ClassVar[bool] = True
-    _needs_nodes: ClassVar[bool] = False
-    _gives_answers: ClassVar[bool] = True
+    needs_encoders: ClassVar[bool] = True
+    needs_nodes: ClassVar[bool] = False
+    gives_answers: ClassVar[bool] = True
     #: The big things that stay outside a run, and that it is given as keyword arguments.
-    _parts: ClassVar[tuple[str, ...]] = ()
+    needs_parts: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: Any, layout: Layout, statistics: Statistics) -> None:
         super().__init__()
@@ -96,15 +96,15 @@ class Model(nn.Module, ABC):
         """The parameters that need gradients."""
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
-    def _saved_state(self) -> dict[str, Tensor]:
+    def saved_state(self) -> dict[str, Tensor]:
         return self.state_dict()
 
     @classmethod
-    def _reads_paths(cls, settings: Any) -> bool:
+    def reads_paths(cls, settings: Any) -> bool:
         return True
 
     @classmethod
-    def _objection(cls, example: Example, training: bool) -> str:
+    def objection(cls, example: Example, training: bool) -> str:
         """Why it cannot use this example, if it cannot."""
         if training and example.answerable and not example.answers:
             return "it has no gold answer. Only `graphqa predict` does without one."

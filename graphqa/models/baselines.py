@@ -18,10 +18,10 @@ from graphqa.text.tfidf import tfidf_similarity
 
 class _Baseline(Model):
     needs_candidates = True
-    needs_edges = _needs_encoders = False
+    needs_edges = needs_encoders = False
 
     @classmethod
-    def _reads_paths(cls, settings: Settings) -> bool:
+    def reads_paths(cls, settings: Settings) -> bool:
         return False
 
     def predict(self, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:

@@ -60,7 +60,7 @@ class Commonsense(Model):
     settings_type = CommonsenseSettings
     needs_candidates = True
     needs_edges = False
-    _parts = ("word_encoder",)
+    needs_parts = ("word_encoder",)
 
     def __init__(
         self,
@@ -164,7 +164,7 @@ class Commonsense(Model):
         owner = torch.where(is_choice, owner, place[owner])
         return _Graph(slice(None), place[batch.edge_index], batch.edge_type, owner)
 
-    def _saved_state(self) -> dict[str, Tensor]:
+    def saved_state(self) -> dict[str, Tensor]:
         """Without the pretrained weights that fine-tuning starts from, which stay outside."""
         frozen = {name for name, own in self.named_parameters() if not own.requires_grad}
         return {name: own for name, own in self.state_dict().items() if name not in frozen}

@@ -45,7 +45,7 @@ class PassageRetriever(Model):
 
     settings_type = RetrieverSettings
     needs_edges = False
-    _gives_answers = False
+    gives_answers = False
 
     def __init__(self, settings: RetrieverSettings, layout: Layout, statistics: Statistics) -> None:
         super().__init__(settings, layout, statistics)
@@ -155,11 +155,11 @@ class PassageRetriever(Model):
         return steps
 
     @classmethod
-    def _reads_paths(cls, settings: Any) -> bool:
+    def reads_paths(cls, settings: Any) -> bool:
         return False
 
     @classmethod
-    def _objection(cls, example: Example, training: bool) -> str:
+    def objection(cls, example: Example, training: bool) -> str:
         if training and not example.supporting:
             return "it names no supporting passages, and a retriever learns from those."
         return ""

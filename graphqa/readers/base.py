@@ -71,7 +71,7 @@ class Prompt:
     candidates: tuple[str, ...] = ()
     documents: tuple[Document, ...] = ()
 
-    def _declining_text(self, context: str) -> str:
+    def declining_text(self, context: str) -> str:
         """The same question, with leave to say that the context does not answer it."""
         return _DECLINING.format(context=context, question=self.question)
 
@@ -105,7 +105,7 @@ class Reader(nn.Module, ABC):
 
     settings_type: ClassVar[type[ReaderSettings]] = ReaderSettings
     fingerprint: str = ""
-    _longest_prompt: int | None = None  # past which the model itself would fail
+    longest_prompt: int | None = None  # past which the model itself would fail
 
     def __init__(self, settings: Any) -> None:
         super().__init__()
@@ -129,9 +129,9 @@ class Reader(nn.Module, ABC):
 
     def _excess(self, prompt: str) -> int:
         """How many tokens the prompt has past the model's last position."""
-        if self._longest_prompt is None:
+        if self.longest_prompt is None:
             return 0
-        return max(self.count_tokens(prompt) - self._longest_prompt, 0)
+        return max(self.count_tokens(prompt) - self.longest_prompt, 0)
 
 
 def without_thoughts(reply: str) -> str:

@@ -25,7 +25,7 @@ class ChatReader(LocalReader):
             )
         # The answer takes up positions too.
         self._longest_answer = min(settings.max_answer_tokens, self._positions // 2)
-        self._longest_prompt = self._positions - self._longest_answer
+        self.longest_prompt = self._positions - self._longest_answer
         self._marks = [t.content for t in self.tokenizer.added_tokens_decoder.values() if t.special]
 
     @torch.no_grad()
@@ -42,7 +42,7 @@ class ChatReader(LocalReader):
 
     @torch.no_grad()
     def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
-        rows = (self._prompt_ids(self._declining_text(prompt)) for prompt in prompts)
+        rows = (self._prompt_ids(self.declining_text(prompt)) for prompt in prompts)
         replies = [self._ids(word, False) for word in (NO_ANSWER, NO_ANSWER.capitalize())]
         return [sum(self._probability(row, reply) for reply in replies) for row in rows]
 

@@ -35,7 +35,7 @@ class LocalReader(Reader):
         for name in ("max_position_embeddings", "max_encoder_position_embeddings"):
             if positions := getattr(config, name, None):
                 self._positions = min(positions, self.tokenizer.model_max_length)
-        self._longest_prompt = self._positions
+        self.longest_prompt = self._positions
 
     @cached_property
     def fingerprint(self) -> str:  # type: ignore[override]
@@ -70,12 +70,12 @@ class LocalReader(Reader):
         before = self._ids(text).index(self._ids(text, False)[0]) if marks and spans else 0
         return [(0, 0)] * before + spans
 
-    def _declining_text(self, prompt: Prompt) -> str:
+    def declining_text(self, prompt: Prompt) -> str:
         """It is a little longer than the prompt, which may have filled the model's positions."""
         context = " ".join(prompt.passages)
-        while context and (over := self._excess(prompt._declining_text(context))):
+        while context and (over := self._excess(prompt.declining_text(context))):
             context = context[: [0, *self.token_ends(context)[:-over]][-1]]
-        return prompt._declining_text(context)
+        return prompt.declining_text(context)
 
     def _generate(self, most_tokens: int, **inputs: Any) -> Iterator[tuple[list[int], float, bool]]:
         """Each greedy answer's tokens, its probability, and whether it was cut."""

@@ -41,7 +41,7 @@ def fit_prompt(
     question, candidates = example.question, tuple(example.spelled_choices)
     if example.relation and example.subject:
         question = f"What is the {example.relation.replace('_', ' ')} of {example.subject}?"
-    longest = min(reader.max_tokens, reader._longest_prompt or reader.max_tokens)
+    longest = min(reader.max_tokens, reader.longest_prompt or reader.max_tokens)
     listed = "".join(f" - {name}" for name in candidates)
     # A list that would crowd out the text is left out.
     fits = listed and reader.count_tokens(listed) <= longest // 2
@@ -63,7 +63,7 @@ def fit_prompt(
         room -= excess
     raise GraphQAError(
         f"Example {example.id}: the question leaves no room for its passages in the "
-        f"{reader._longest_prompt:,} tokens that the model takes. Shorten it."
+        f"{reader.longest_prompt:,} tokens that the model takes. Shorten it."
     )
 
 

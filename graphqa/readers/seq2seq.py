@@ -58,7 +58,7 @@ class Seq2SeqReader(LocalReader):
 
     @torch.no_grad()
     def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
-        declining = [replace(prompt, text=self._declining_text(prompt)) for prompt in prompts]
+        declining = [replace(prompt, text=self.declining_text(prompt)) for prompt in prompts]
         return (-self.loss(declining, [NO_ANSWER] * len(prompts))).exp().tolist()
 
     def loss(

@@ -53,7 +53,7 @@ class ServerReader(Reader):
 
     def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
         """Not every server tells its probabilities, so this is whether it declines: 1 or 0."""
-        texts = [prompt._declining_text(" ".join(prompt.passages)) for prompt in prompts]
+        texts = [prompt.declining_text(" ".join(prompt.passages)) for prompt in prompts]
         return [float(NO_ANSWER in own.answer.lower()) for own in self._complete_all(texts)]
 
     def _complete_all(self, prompts: Sequence[str]) -> list[Reading]:

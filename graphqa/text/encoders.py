@@ -50,14 +50,14 @@ class Encoder(ABC):
         A text's vectors do not depend on the other texts, or on earlier calls.
         """
 
-    def _word_vectors(self, texts: Sequence[str]) -> list[Tensor]:
+    def word_vectors(self, texts: Sequence[str]) -> list[Tensor]:
         """`[words, channels]` for each text: the mean of the layers."""
         encoded = self.encode([*map(tokenize, texts)])
         return [own.unflatten(1, (self.layers, self.channels)).mean(1) for own in encoded]
 
-    def _name_vectors(self, names: Sequence[str]) -> Tensor:
+    def name_vectors(self, names: Sequence[str]) -> Tensor:
         """`[names, channels]` for words or concepts, such as `ice_cream`, that stand in no text."""
-        words = self._word_vectors([name.replace("_", " ") for name in names])
+        words = self.word_vectors([name.replace("_", " ") for name in names])
         means = [own.sum(0, keepdim=True) / max(len(own), 1) for own in words]
         return torch.cat([torch.empty(0, self.channels), *means])
 
@@ -119,7 +119,7 @@ class HubEncoder(Encoder):
         return vectors
 
     @torch.no_grad()
-    def _name_vectors(self, names: Sequence[str]) -> Tensor:
+    def name_vectors(self, names: Sequence[str]) -> Tensor:
         """A name is the mean of its pieces, each read as a text of its own.
 
         A graph has hundreds of thousands of names, and the pieces that spell them are few.

@@ -50,16 +50,16 @@ class Loader:
         return len(self.source)
 
     def graphs(self, positions: Sequence[int]) -> tuple[list[Data], list[Example]]:
-        graphs = [self.source._stored(position) for position in positions]
+        graphs = [self.source.stored(position) for position in positions]
         examples = [self.source.example(position) for position in positions]
         if self.builder is not None and "x" not in graphs[0]:
-            graphs = self.builder._completed(graphs, [e.without_gold() for e in examples])
+            graphs = self.builder.completed(graphs, [e.without_gold() for e in examples])
         return self.transformed(graphs), examples
 
     def transformed(self, graphs: list[Data]) -> list[Data]:
         transform = getattr(self.source, "transform", None)
-        if self.edges or (transform and self.source._edges):
-            complement = getattr(self.source, "_complement", False)
+        if self.edges or (transform and self.source.edges):
+            complement = getattr(self.source, "complement", False)
             graphs = [with_edges(graph, complement) for graph in graphs]
         return [*map(transform, graphs)] if transform else graphs
 
@@ -96,7 +96,7 @@ def examples_of(source: Source) -> Iterable[Example]:
 
 def name_of(source: Source) -> str:
     if isinstance(source, Graphs):
-        return source._name
+        return source.name
     return str(source) if isinstance(source, Examples) else "The input"
 
 

@@ -180,7 +180,7 @@ class Trainer:
         for batch in batches[workers.rank :: workers.count]:
             loaded = valid.load(batch)
             blind = loaded.without_gold()
-            scored = self._model._gives_answers and all(e.answers for e in loaded.examples)
+            scored = self._model.gives_answers and all(e.answers for e in loaded.examples)
             with autocast(workers.device, self._settings.precision):
                 if self._settings.monitor == "loss" or not scored:
                     losses += self._model(loaded.batch, loaded.examples).tolist()
@@ -208,7 +208,7 @@ class Trainer:
             write_tensors(self._checkpoint, flat, self.progress.model_dump_json())
 
     def _state(self) -> Weights:
-        return _copy(self._model._saved_state())
+        return _copy(self._model.saved_state())
 
     def _restore(self) -> None:
         (flat, note), device = read_tensors(self._checkpoint), self._workers.device

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
+from graphqa.corpus.search import chain_to_read
 from graphqa.errors import GraphQAError
 from graphqa.example import Example
 from graphqa.registry import READERS
-from graphqa.retrieval.search import chain_to_read
 from graphqa.runtime.workers import own_randomness
 from graphqa.training.knowledge_parts import KNOWLEDGE_PARTS
 from graphqa.training.recipe import Recipe
@@ -23,7 +23,7 @@ def load_parts(
 ) -> dict[str, Any]:
     """With a run's `fingerprints`, each part that has one must be what it was trained with."""
     parts = {}
-    for role in recipe.model_type._parts:
+    for role in recipe.model_type.needs_parts:
         load, setting = _PARTS[role]
         parts[role] = load(recipe, device)
         known = (fingerprints or {}).get(role)

@@ -8,16 +8,16 @@ from pathlib import Path
 import torch
 from torch_geometric.data import Data
 
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.mentions import END, START
+from graphqa.corpus.query import Query
+from graphqa.corpus.search import BASELINES, Hit, search_plainly
+from graphqa.corpus.terms import words_at
 from graphqa.errors import GraphQAError
 from graphqa.example import MAX_QUESTION_CHARACTERS, Document
 from graphqa.graphs.passages import index_of, question_graph
 from graphqa.models.ranking import Ranker, Ranking
 from graphqa.models.retriever import PassageRetriever
-from graphqa.retrieval.index import CorpusIndex
-from graphqa.retrieval.mentions import END, START
-from graphqa.retrieval.query import Query
-from graphqa.retrieval.search import BASELINES, Hit, search_plainly
-from graphqa.retrieval.terms import words_at
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import RUN
@@ -83,7 +83,7 @@ class GraphRetriever(Retriever):
         if top_k > len(hits):  # past its graph it knows no better than the hybrid baseline
             shown = {hit.number for hit in hits}
             rest = [number for number in query.by_both(top_k).tolist() if number not in shown]
-            hits += [Hit._at(query.index, number, 0) for number in rest[: top_k - len(hits)]]
+            hits += [Hit.at(query.index, number, 0) for number in rest[: top_k - len(hits)]]
         return hits
 
     def _ranked(self, query: Query) -> tuple[Data, Ranking]:
@@ -129,7 +129,7 @@ def _hits(index: CorpusIndex, graph: Data, ranking: Ranking, top_k: int) -> list
         if edge >= 0:
             route["reached_from"] = ranking.nodes.index(int(graph.edge_index[0, edge]))
             route["via"] = _entity(index, graph, edge)
-        hits.append(Hit._at(index, passages[node], score, **route))
+        hits.append(Hit.at(index, passages[node], score, **route))
     return hits
 
 

@@ -94,9 +94,9 @@ class Run:
         device: Device = None,
         transformed: bool = False,
     ) -> None:
-        self._recipe, self._graphs, self._transformed = recipe, graphs, transformed
-        self._workers = join_workers(device)
-        self.model = model.to(self._workers.device).eval()
+        self.recipe, self.graphs, self._transformed = recipe, graphs, transformed
+        self.workers = join_workers(device)
+        self.model = model.to(self.workers.device).eval()
 
     @classmethod
     def load(
@@ -132,7 +132,7 @@ class Run:
             model = recipe.model_type(
                 recipe.parts["model"], graphs.layout, manifest.statistics, **parts
             )
-        wanted = model._saved_state()
+        wanted = model.saved_state()
         if wanted.keys() != weights.keys() or not all(
             is_lazy(own) or own.shape == weights[name].shape for name, own in wanted.items()
         ):
@@ -149,48 +149,48 @@ class Run:
         parts = load_parts(recipe, device)
         model = recipe.model_type(recipe.parts["model"], graphs.layout, {}, **parts)
         run = cls(recipe, graphs, model, device)
-        run._builder = builder
+        run.builder = builder
         return run
 
     @property
     def settings(self) -> dict[str, Any]:
         """The recipe's name, and the value of each of its settings."""
-        return self._recipe.to_dict()
+        return self.recipe.to_dict()
 
     def predict(self, examples: Iterable[Example] | Iterable[Data]) -> list[Prediction]:
         """An answer for each example, or each graph, in order. `torchrun`'s workers share them."""
         source = as_source(examples)
-        total = count_usable(source, lambda example: self.model._objection(example, False))
+        total = count_usable(source, lambda example: self.model.objection(example, False))
         found = []
         self.model.counts.clear()
         with progress("Answering", total) as advance:
-            for turn, loaded in self._batches(source):
+            for turn, loaded in self.batches(source):
                 blind = loaded.without_gold()
-                with torch.no_grad(), self._autocast():
+                with torch.no_grad(), self.autocast():
                     found.append((turn, self.model.predict(blind.batch, blind.examples)))
                 advance(len(loaded.examples))
         for line in describe_losses(self.model.counts):
             logger.info(line)
-        in_order = sorted(self._workers.gather(found), key=lambda pair: pair[0])
+        in_order = sorted(self.workers.gather(found), key=lambda pair: pair[0])
         return [prediction for _, predictions in in_order for prediction in predictions]
 
-    def _autocast(self) -> torch.autocast:
-        return autocast(self._workers.device, self._recipe.training.precision)
+    def autocast(self) -> torch.autocast:
+        return autocast(self.workers.device, self.recipe.training.precision)
 
     @cached_property
-    def _builder(self) -> GraphBuilder:
-        graphs = self._graphs
-        if not self.model._needs_encoders:  # a baseline may be fitted on another recipe's store
+    def builder(self) -> GraphBuilder:
+        graphs = self.graphs
+        if not self.model.needs_encoders:  # a baseline may be fitted on another recipe's store
             bare = dict.fromkeys(graphs.fingerprints or (), "none") | {"tags": False}
             graphs = GraphConfig(builder=graphs.builder, settings=graphs.settings | bare)
-        return graphs.open(self._workers.device)[0]
+        return graphs.open(self.workers.device)[0]
 
-    def _batches(self, source: Source) -> Iterator[tuple[int, Loaded]]:
+    def batches(self, source: Source) -> Iterator[tuple[int, Loaded]]:
         """This worker's batches, each with its turn among all workers' work."""
-        workers, size = self._workers, self._recipe.training.batch_size
+        workers, size = self.workers, self.recipe.training.batch_size
         mine = (workers.rank, None, workers.count)
-        stored = isinstance(source, GraphDataset) and source._config.matches(self._graphs)
-        builder = self._builder if stored and not source._config.is_complete else None  # type: ignore[union-attr]
+        stored = isinstance(source, GraphDataset) and source.config.matches(self.graphs)
+        builder = self.builder if stored and not source.config.is_complete else None  # type: ignore[union-attr]
         loader = Loader(source, workers.device, self.model.needs_edges, builder)
         if (
             self._transformed
@@ -203,10 +203,10 @@ class Run:
                 graphs, examples = loader.graphs(batch)
                 yield turn, loader.collate(self._checked(graphs), examples)
             return
-        self._builder.counts.clear()
+        self.builder.counts.clear()
         skip_invalid = getattr(source, "skip_invalid", False)
         for turn, shard in islice(enumerate(in_shards(examples_of(source))), *mine):
-            built = build(self._builder, shard, skip_invalid=skip_invalid)
+            built = build(self.builder, shard, skip_invalid=skip_invalid)
             try:
                 while pairs := list(islice(built, size)):
                     graphs = loader.transformed([from_fields(fields) for _, fields in pairs])
@@ -214,11 +214,11 @@ class Run:
             except TooLarge as error:
                 advice = "Shorten it, or pass --skip-invalid."
                 raise GraphQAError(f"{name_of(source)}, {error}. {advice}") from None
-        self.model.counts.update(self._builder.counts)
+        self.model.counts.update(self.builder.counts)
 
     def _checked(self, graphs: list[Data]) -> list[Data]:
-        trained, found = self._graphs.layout.channels, channels_of(graphs[0])
-        for name in trained if self.model._needs_encoders else ():
+        trained, found = self.graphs.layout.channels, channels_of(graphs[0])
+        for name in trained if self.model.needs_encoders else ():
             if found.get(name) != trained[name]:
                 raise GraphQAError(
                     f"The run was trained on graphs whose '{name}' has {trained[name]} channels, "

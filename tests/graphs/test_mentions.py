@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphqa.retrieval.rule import IndexedDocuments, follow_chains
+from graphqa.corpus.rule import IndexedDocuments, follow_chains
 from graphqa.text.mentions import find_mentions
 from graphqa.text.names import find_names
 from graphqa.text.tags import tagger_installed

@@ -102,7 +102,7 @@ def test_without_the_graph_nothing_of_it_is_read(world, runs, tiny_models, tmp_p
 def test_fine_tuning_trains_every_weight_and_is_kept(world, tmp_path, graph):
     graphs = GraphDataset(world / "train")[:20]
     run = fit(graphs, tmp_path / "run", settings={"fine_tune": True, "graph": graph, "epochs": 1})
-    _, loaded = next(run._batches(graphs))
+    _, loaded = next(run.batches(graphs))
     run.model.zero_grad()
     run.model(loaded.batch, loaded.examples).sum().backward()
     weights = run.model.trained_parameters()

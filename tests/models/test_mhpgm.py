@@ -116,8 +116,8 @@ def untrained_noic_paper(tales, glove, folder, **changes):
         tales[0], folder / "s", recipe="noic-paper", settings=settings, conceptnet=tales[1]
     )
     run = fit(folder / "s", folder / "run")
-    run.model._start_from(lambda: run._builder)
-    _, loaded = next(run._batches(GraphDataset(folder / "s")[:1]))
+    run.model._start_from(lambda: run.builder)
+    _, loaded = next(run.batches(GraphDataset(folder / "s")[:1]))
     return run.model, loaded.batch
 
 

@@ -46,11 +46,11 @@ def test_a_name_is_the_mean_of_its_pieces_each_read_alone(tiny_models, model):
         ids = encoder._tokenizer(word, return_tensors="pt")["input_ids"]
         return encoder._model(input_ids=ids).last_hidden_state[0].mean(0)
 
-    encoder._name_vectors(["cream"])
+    encoder.name_vectors(["cream"])
     expected = [(alone("sun") + alone("cream")) / 2, alone("sun")]
-    assert_close(encoder._name_vectors(["sun_cream", "sun"]), torch.stack(expected))
-    assert encoder._name_vectors([]).shape == (0, 16)
-    assert encoder._name_vectors([""]).isfinite().all()
+    assert_close(encoder.name_vectors(["sun_cream", "sun"]), torch.stack(expected))
+    assert encoder.name_vectors([]).shape == (0, 16)
+    assert encoder.name_vectors([""]).isfinite().all()
 
 
 def test_a_model_that_cannot_be_loaded_says_how_to_point_at_a_folder(tmp_path):

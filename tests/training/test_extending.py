@@ -26,7 +26,7 @@ def forget():
 
     def restore():
         for kind, parts in zip(REGISTRIES, ours, strict=True):
-            kind._parts = dict(parts)
+            kind.needs_parts = dict(parts)
 
     yield restore
     restore()
@@ -88,7 +88,7 @@ def test_a_list_of_graphs_is_trained_on_and_the_run_keeps_its_buffers(tmp_path, 
 
 
 def test_a_model_that_gives_no_answers_is_picked_by_its_loss(tmp_path, monkeypatch):
-    monkeypatch.setattr(Sign, "_gives_answers", False)
+    monkeypatch.setattr(Sign, "gives_answers", False)
     monkeypatch.setattr(Sign, "predict", None)
     fit(own_graphs(True), tmp_path / "run", settings=SIGN)
     manifest = json.loads((tmp_path / "run/run.json").read_text())

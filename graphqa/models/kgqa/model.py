@@ -66,7 +66,7 @@ class KGQA(Model):
 
     settings_type = KGQASettings
     needs_edges = False
-    _parts = ("relation_paths", "word_encoder")
+    needs_parts = ("relation_paths", "word_encoder")
 
     def __init__(
         self,

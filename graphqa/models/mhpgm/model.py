@@ -287,7 +287,7 @@ class Mhpgm(Model):
         """Words start from their pretrained vectors, and unseen concepts in the same space."""
         if not (self.settings.pretrained_words and self._pretrained_channels):
             return
-        vectors = open_builder()._name_vectors([*self.vocabulary.ids])[
+        vectors = open_builder().name_vectors([*self.vocabulary.ids])[
             :, : self._pretrained_channels
         ]
         found = vectors.any(1)  # GloVe gives zeros for a word that it lacks
@@ -303,7 +303,7 @@ class Mhpgm(Model):
             self.unseen_concepts.bias[:] = bias
 
     @classmethod
-    def _reads_paths(cls, settings: MhpgmSettings) -> bool:
+    def reads_paths(cls, settings: MhpgmSettings) -> bool:
         return bool({*settings.memory} - {"entities"})
 
     def _make_memories(self, layout: Layout, statistics: Statistics) -> Iterator[tuple[str, Any]]:

@@ -83,7 +83,7 @@ class GraphReader(Model):
 
     settings_type = GraphReaderSettings
     needs_edges = False
-    _parts = ("reader", "retriever")
+    needs_parts = ("reader", "retriever")
 
     def __init__(
         self,
@@ -236,11 +236,11 @@ class GraphReader(Model):
         scores = self.bag.choice_log_probabilities(*_subset(batch, examples, chosen)).cpu()
         return dict(zip(chosen, self.settings.bag_weight * scores, strict=True))
 
-    def _saved_state(self) -> dict[str, Tensor]:
+    def saved_state(self) -> dict[str, Tensor]:
         return {name: weight.detach() for name, weight in self.trained_parameters().items()}
 
     @classmethod
-    def _reads_paths(cls, settings: Any) -> bool:
+    def reads_paths(cls, settings: Any) -> bool:
         return settings.graph in ("enrich", "both")
 
 

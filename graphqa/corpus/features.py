@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphqa.retrieval.expansion import Walk, share_of
-from graphqa.retrieval.mentions import (
+from graphqa.corpus.expansion import Walk, share_of
+from graphqa.corpus.mentions import (
     END,
     ENTITY,
     IN_TITLE,
@@ -20,9 +20,9 @@ from graphqa.retrieval.mentions import (
     TOPIC,
     WHOLE,
 )
-from graphqa.retrieval.query import MAX_TERMS, Query
-from graphqa.retrieval.synonyms import Synonyms, likenesses, synonyms
-from graphqa.retrieval.terms import CAPITAL, FLAG_BITS, FULL_STOP, LAST_MARK, STOP, TEXT, TITLE
+from graphqa.corpus.query import MAX_TERMS, Query
+from graphqa.corpus.synonyms import Synonyms, likenesses, synonyms
+from graphqa.corpus.terms import CAPITAL, FLAG_BITS, FULL_STOP, LAST_MARK, STOP, TEXT, TITLE
 from graphqa.runtime.compiling import compiled, inlined
 
 # The edge types: the source names the target's topic, or the reverse; both name a third entity;

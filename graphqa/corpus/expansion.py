@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphqa.retrieval.mentions import (
+from graphqa.corpus.mentions import (
     END,
     ENTITY,
     IN_TITLE,
@@ -16,9 +16,9 @@ from graphqa.retrieval.mentions import (
     TOPIC,
     WHOLE,
 )
-from graphqa.retrieval.query import Query
-from graphqa.retrieval.synonyms import likenesses, synonyms
-from graphqa.retrieval.vectors import best
+from graphqa.corpus.query import Query
+from graphqa.corpus.synonyms import likenesses, synonyms
+from graphqa.corpus.vectors import best
 from graphqa.runtime.compiling import compiled, inlined
 
 # Only so many of an entity's passages are visited, those about it first, so that no hub stalls.

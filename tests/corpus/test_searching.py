@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 import graphqa
 from graphqa import Document, GraphQAError
+from graphqa.corpus import vectors
+from graphqa.corpus.index import CorpusSettings
+from graphqa.corpus.indexing import Files, index_in_memory
+from graphqa.corpus.query import Query
+from graphqa.corpus.recall import recall
+from graphqa.corpus.synonyms import TABLE, likenesses, synonyms
+from graphqa.corpus.terms import FLAG_BITS, encode
 from graphqa.documents.passage import Passage
-from graphqa.retrieval import vectors
-from graphqa.retrieval.index import CorpusSettings
-from graphqa.retrieval.indexing import Files, index_in_memory
-from graphqa.retrieval.query import Query
-from graphqa.retrieval.recall import recall
-from graphqa.retrieval.synonyms import TABLE, likenesses, synonyms
-from graphqa.retrieval.terms import FLAG_BITS, encode
 from graphqa.training.retrievers import SHIPPED, open_retriever
 
 QUESTION = "Where did the designer of the Kestrel pump grow up?"

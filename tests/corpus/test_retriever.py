@@ -7,10 +7,10 @@ from torch_geometric.data import Batch
 
 import graphqa
 from graphqa import GraphQAError
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.query import Query
 from graphqa.graphs.passages import question_graph
 from graphqa.models.ranking import Ranker
-from graphqa.retrieval.index import CorpusIndex
-from graphqa.retrieval.query import Query
 from graphqa.storage.layout import Layout
 from graphqa.training.retrievers import SHIPPED
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphqa.retrieval.index import CorpusIndex
-from graphqa.retrieval.mentions import find_mentions
-from graphqa.retrieval.terms import FLAG_BITS, TEXT, encode, is_term, spans
-from graphqa.retrieval.vectors import best
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.mentions import find_mentions
+from graphqa.corpus.terms import FLAG_BITS, TEXT, encode, is_term, spans
+from graphqa.corpus.vectors import best
 from graphqa.runtime.compiling import compiled
 from graphqa.text.tfidf import idf
 

@@ -14,12 +14,12 @@ import numpy as np
 from pydantic import TypeAdapter
 from safetensors.numpy import load_file, save
 
+from graphqa.corpus.embedder import Embedder
+from graphqa.corpus.index import CorpusIndex, CorpusManifest, CorpusSettings, Rows, content
+from graphqa.corpus.vectors import quantized
 from graphqa.documents.files import describe_skipped, find_files, read_passages
 from graphqa.documents.passage import Passage
 from graphqa.errors import GraphQAError
-from graphqa.retrieval.embedder import Embedder
-from graphqa.retrieval.index import CorpusIndex, CorpusManifest, CorpusSettings, Rows, content
-from graphqa.retrieval.vectors import quantized
 from graphqa.runtime.progress import progress
 from graphqa.runtime.workers import Workers
 from graphqa.storage.arrays import map_array

@@ -9,11 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, Field
 
-from graphqa.documents.passage import Passage
-from graphqa.errors import GraphQAError
-from graphqa.registry import Settings
-from graphqa.retrieval.embedder import DEFAULT_ENCODER, Embedder, load_embedder
-from graphqa.retrieval.mentions import (
+from graphqa.corpus.embedder import DEFAULT_ENCODER, Embedder, load_embedder
+from graphqa.corpus.mentions import (
     ENTITY,
     IN_TITLE,
     OPENING,
@@ -24,8 +21,11 @@ from graphqa.retrieval.mentions import (
     collect_names,
     find_mentions,
 )
-from graphqa.retrieval.terms import FLAG_BITS, digest, encode_passage, is_term
-from graphqa.retrieval.vectors import Vectors
+from graphqa.corpus.terms import FLAG_BITS, digest, encode_passage, is_term
+from graphqa.corpus.vectors import Vectors
+from graphqa.documents.passage import Passage
+from graphqa.errors import GraphQAError
+from graphqa.registry import Settings
 from graphqa.storage.arrays import map_array
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import CORPUS

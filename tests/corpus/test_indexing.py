@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import graphqa
 from graphqa import GraphQAError
-from graphqa.retrieval import indexing
-from graphqa.retrieval.embedder import Embedder
-from graphqa.retrieval.index import CorpusIndex
+from graphqa.corpus import indexing
+from graphqa.corpus.embedder import Embedder
+from graphqa.corpus.index import CorpusIndex
 
 
 def contents(corpus):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphqa.retrieval.terms import (
+from graphqa.corpus.terms import (
     ALIAS,
     ARTICLE,
     BRACKET,

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from graphqa.corpus.search import Hit
 from graphqa.example import Document, Example
-from graphqa.retrieval.search import Hit
 
 _SHORTEST_PART = 20
 

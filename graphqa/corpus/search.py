@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from graphqa.corpus.index import CorpusIndex, heading
+from graphqa.corpus.query import Query
 from graphqa.errors import GraphQAError
 from graphqa.example import Document
-from graphqa.retrieval.index import CorpusIndex, heading
-from graphqa.retrieval.query import Query
 
 BASELINES = ("bm25", "dense", "hybrid")
 _FEWEST, _MOST = 2, 5
@@ -51,7 +51,7 @@ class Hit:
         return Document(title=heading(self.title, self.headings), text=self.text)
 
     @classmethod
-    def _at(cls, index: CorpusIndex, number: int, score: float, **route: Any) -> Self:
+    def at(cls, index: CorpusIndex, number: int, score: float, **route: Any) -> Self:
         source, own = index.passage(number)
         place = (own.headings, own.page, own.line, int(number))
         return cls(source, own.title, own.text, float(score), *place, **route)
@@ -73,7 +73,7 @@ def search_plainly(query: Query, method: str, top_k: int) -> list[Hit]:
     else:
         passages = query.by_both(top_k)
         scores = query.hybrid(passages)
-    return [Hit._at(query.index, *pair) for pair in zip(passages, scores, strict=True)]
+    return [Hit.at(query.index, *pair) for pair in zip(passages, scores, strict=True)]
 
 
 def chain_to_read(hits: Sequence[Hit]) -> list[Hit]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import load_file
 
-from graphqa.retrieval.terms import FLAG_BITS, LAST_MARK, STOP
+from graphqa.corpus.terms import FLAG_BITS, LAST_MARK, STOP
 from graphqa.runtime.compiling import compiled
 
 TABLE = Path(__file__).with_name("synonyms.safetensors")
