@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import scatter, softmax
 
-from graphqa.nn._similarity import (
+from graphqa.nn.similarity import (
     TrilinearSimilarity,
     lowest_at_padding,
     mask_or_all,

@@ -11,9 +11,9 @@ from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import TransformerConv
 from torch_geometric.utils import softmax
 
-from graphqa.nn._blocks import PACK_SIZE, Tiles
-from graphqa.nn._relation import GroupRelation, check_size
-from graphqa.nn._similarity import at_least_float32, lowest_at_padding
+from graphqa.nn.blocks import PACK_SIZE, Tiles
+from graphqa.nn.relation import GroupRelation, check_size
+from graphqa.nn.similarity import at_least_float32, lowest_at_padding
 
 _SCORES_AT_ONCE = 2**24  # 64 MB in float32
 
@@ -84,12 +84,12 @@ class CliqueAttentionConv(TransformerConv):
         return torch.lerp(out, skip, beta)
 
     def _attend(self, source: Tensor, target: Tensor, relation: GroupRelation) -> Tensor:
-        num_targets, missing = len(target), relation._size[1] - len(target)
+        num_targets, missing = len(target), relation.size[1] - len(target)
         if missing:
             target = torch.nn.functional.pad(target, (0, 0, 0, missing))
-        pairs = sum(prod(shape) for tiles in relation._tiles for shape in tiles.shapes)
+        pairs = sum(prod(shape) for tiles in relation.tiles for shape in tiles.shapes)
         outputs, masses = [], []
-        for grouping, tiles in enumerate(relation._tiles):
+        for grouping, tiles in enumerate(relation.tiles):
             attend = partial(self._attend_within, relation, grouping)
             if pairs * self.heads > _SCORES_AT_ONCE and torch.is_grad_enabled():
                 attend = partial(checkpoint, attend, use_reentrant=False)
@@ -102,8 +102,8 @@ class CliqueAttentionConv(TransformerConv):
         if not outputs:  # the weights still get a gradient, as DistributedDataParallel needs
             outputs, masses = [query + key + value], [query.sum(-1)]
 
-        rows, node = _joined(outputs), torch.cat([tiles.target for tiles in relation._tiles])
-        if relation._overlaps:  # a softmax over groups makes one softmax of theirs
+        rows, node = _joined(outputs), torch.cat([tiles.target for tiles in relation.tiles])
+        if relation.overlaps:  # a softmax over groups makes one softmax of theirs
             rows = rows * softmax(torch.cat(masses), node, num_nodes=len(target))[..., None]
         out = rows.new_zeros(len(target), *rows.shape[1:]).index_add_(0, node, rows).to(query.dtype)
         return out[:num_targets] if missing else out
@@ -112,13 +112,13 @@ class CliqueAttentionConv(TransformerConv):
         self, source: Tensor, target: Tensor, tiles: Tiles, relation: GroupRelation
     ) -> list[Tensor]:
         """Queries, keys and values in the tiles' order, each `[memberships, heads, channels]`."""
-        if relation._overlaps:
+        if relation.overlaps:
             query = self.lin_query(target).index_select(0, tiles.target)
             key = self.lin_key(source).index_select(0, tiles.source)
             value = self.lin_value(source).index_select(0, tiles.source)
         else:  # there are no more memberships than nodes, and one gather may serve all three
             senders = source.index_select(0, tiles.source)
-            is_same = source is target and relation._is_complete
+            is_same = source is target and relation.is_complete
             query = self.lin_query(senders if is_same else target.index_select(0, tiles.target))
             key, value = self.lin_key(senders), self.lin_value(senders)
         return [part.unflatten(1, (self.heads, -1)) for part in (query, key, value)]
@@ -159,9 +159,9 @@ class CliqueAttentionConv(TransformerConv):
     ) -> tuple[Tensor, Tensor | None]:
         """Each target's output in its group and, if groups overlap, its log Σ exp(score) there."""
         is_packed = source.size(1) <= PACK_SIZE
-        if relation._is_complete and not is_packed:  # one mask hides the diagonal of all tiles
+        if relation.is_complete and not is_packed:  # one mask hides the diagonal of all tiles
             source, target = source[:1], target[:1]
-        mask = relation._joins(grouping, source[:, None, None], target[:, None, :, None])
+        mask = relation.joins(grouping, source[:, None, None], target[:, None, :, None])
         if is_packed:
             mask = mask & (source_group[:, None, None] == target_group[:, None, :, None])
         query, key, value = (part.transpose(1, 2) for part in (query, key, value))
@@ -169,7 +169,7 @@ class CliqueAttentionConv(TransformerConv):
         # A target from which all is hidden gets zeros.
         out = scaled_dot_product_attention(query, key, value, mask, dropout)
         out = out.transpose(1, 2).flatten(0, 1)
-        if not relation._overlaps:
+        if not relation.overlaps:
             return out, None
         scores = at_least_float32(query * self.out_channels**-0.5 @ key.mT)
         return out, lowest_at_padding(scores, mask).logsumexp(-1).transpose(1, 2).flatten(0, 1)

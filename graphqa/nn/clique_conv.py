@@ -8,8 +8,8 @@ from torch.nn import Parameter, UninitializedParameter
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import glorot, zeros
 
-from graphqa.nn._checks import check_range
-from graphqa.nn._relation import Relation, Relations, checked_relations, project
+from graphqa.nn.checks import check_range
+from graphqa.nn.relation import Relation, Relations, checked_relations, project
 
 _AGGREGATIONS = ("mean", "sum", "add", "max")
 
@@ -100,8 +100,8 @@ class CliqueRGCNConv(MessagePassing):
     def _messages(self, x: Tensor, relation: Relation, matrix: Tensor) -> Tensor:
         x, weight = (x, matrix) if x.is_floating_point() else (matrix[x], None)
         if self.aggr == "max":
-            return project(relation._max(x), weight)
-        return relation._sum(x, weight, relation.degree if self.aggr == "mean" else None)
+            return project(relation.max(x), weight)
+        return relation.sum(x, weight, relation.degree if self.aggr == "mean" else None)
 
     def _own_term(self, x: Tensor) -> Tensor:
         if self.root is None:

@@ -6,10 +6,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from graphqa.nn._blocks import Blocks, count_of, refine
-from graphqa.nn._clauses import Clause, adjacency_of, pairs_of
-from graphqa.nn._relation import Adjacency, GroupRelation, reusable
-from graphqa.nn._sparse import Sparse
+from graphqa.nn.blocks import Blocks, count_of, refine
+from graphqa.nn.clauses import Clause, adjacency_of, pairs_of
+from graphqa.nn.relation import Adjacency, GroupRelation, reusable
+from graphqa.nn.sparse import Sparse
 
 Ids = Tensor | tuple[Tensor, Tensor]
 
@@ -67,22 +67,22 @@ class CliqueRelation(GroupRelation):
         return union
 
     def _define(self, clauses: tuple[Clause, ...], sides: tuple[int, ...]) -> None:
-        self._clauses, self._sides, self._size = clauses, sides, (sides[0], sides[-1])
+        self._clauses, self._sides, self.size = clauses, sides, (sides[0], sides[-1])
         self._is_bipartite = len(sides) == 2
         self._first_target = sum(sides[:-1])  # in the keys, targets follow the sources
-        self._overlaps = len(clauses) > 1
-        self._is_complete = not (self._overlaps or self._is_bipartite or clauses[0].different)
+        self.overlaps = len(clauses) > 1
+        self.is_complete = not (self.overlaps or self._is_bipartite or clauses[0].different)
         if len(clauses) <= _CLAUSES_INDEXED_AT_ONCE:
-            _ = self._adjacency  # now, because `torch.compile` cannot trace it
+            _ = self.adjacency  # now, because `torch.compile` cannot trace it
 
     def _ends(self) -> tuple[Tensor, Tensor]:
         """The places of the sources and of the targets in the keys."""
         nodes = torch.arange(sum(self._sides), device=self._clauses[0].same.device)
-        return nodes[: self._size[0]], nodes[self._first_target :]
+        return nodes[: self.size[0]], nodes[self._first_target :]
 
     @cached_property
     @reusable
-    def _adjacency(self) -> Adjacency:  # type: ignore[override]
+    def adjacency(self) -> Adjacency:  # type: ignore[override]
         """Works on cells: the sets of nodes that no key parts, which have the same neighbours."""
         keys = [key for same, different in self._clauses for key in (same, *different)]
         cell = refine(*keys)
@@ -102,7 +102,7 @@ class CliqueRelation(GroupRelation):
 
     @cached_property
     @reusable
-    def _cover(self) -> Blocks:
+    def cover(self) -> Blocks:
         source, target = self._ends()
         parts: list[Blocks] = []
         for clause in self._clauses:
@@ -113,18 +113,18 @@ class CliqueRelation(GroupRelation):
             parts = [blocks, *(clause.taken_from(Blocks.joined(parts)) if parts else ())]
         return self._renumbered(Blocks.joined(parts))
 
-    def _pairs(self) -> Tensor:
+    def pairs(self) -> Tensor:
         pairs = pairs_of(self._clauses, *self._ends())
         pairs = pairs[:, pairs[0] != pairs[1]]
         pairs[1] -= self._first_target
         return pairs
 
-    def _groupings(self) -> list[Blocks]:
+    def groupings(self) -> list[Blocks]:
         least = 1 if self._is_bipartite else 2
         bounds = (clause.bounds(*self._ends()) for clause in self._clauses)
         return [self._renumbered(blocks.pruned(least)) for blocks in bounds]
 
-    def _joins(self, grouping: int, source: Tensor, target: Tensor) -> Tensor:
+    def joins(self, grouping: int, source: Tensor, target: Tensor) -> Tensor:
         target = target + self._first_target
         joins = source != target
         for key in self._clauses[grouping].different:

@@ -7,8 +7,8 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import glorot
 from torch_geometric.utils import degree
 
-from graphqa.nn._checks import check_edge_index, check_one_per_edge, check_range
-from graphqa.nn._relation import Relations, checked_relations
+from graphqa.nn.checks import check_edge_index, check_one_per_edge, check_range
+from graphqa.nn.relation import Relations, checked_relations
 
 
 class _GatedUpdate(Module):
@@ -123,5 +123,5 @@ class GatedCliqueConv(_GatedUpdate):
         update = x @ self.root
         for relation, matrix in zip(relations, self.weight.unbind(), strict=True):
             divisor = relation.degree if self.mean_per_relation else neighbours
-            update = update.add_(relation._sum(x, matrix, divisor))
+            update = update.add_(relation.sum(x, matrix, divisor))
         return self._blend(update, x)

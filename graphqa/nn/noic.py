@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from graphqa.nn._similarity import TrilinearSimilarity, mask_or_all, zero_at_padding
+from graphqa.nn.similarity import TrilinearSimilarity, mask_or_all, zero_at_padding
 
 
 class NOIC(nn.Module):

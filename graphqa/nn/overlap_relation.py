@@ -5,11 +5,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from graphqa.nn._blocks import Blocks, count_of, refine
-from graphqa.nn._checks import check_range
-from graphqa.nn._relation import Adjacency, GroupRelation, reusable
-from graphqa.nn._sparse import Sparse
+from graphqa.nn.blocks import Blocks, count_of, refine
+from graphqa.nn.checks import check_range
 from graphqa.nn.clique_relation import NO_GROUP
+from graphqa.nn.relation import Adjacency, GroupRelation, reusable
+from graphqa.nn.sparse import Sparse
 
 
 class OverlapRelation(GroupRelation):
@@ -37,7 +37,7 @@ class OverlapRelation(GroupRelation):
                 [1, 0, 2, 1]])
     """
 
-    _overlaps = _is_complete = True
+    overlaps = is_complete = True
 
     def __init__(
         self, membership: Tensor, num_nodes: int | None = None, batch: Tensor | None = None
@@ -62,24 +62,24 @@ class OverlapRelation(GroupRelation):
         node, group = distinct & (2**32 - 1), distinct >> 32
         # In real data most groups have one member, and join nothing.
         groups = Blocks(node, group, node, group, count_of(group)).pruned(least=2)
-        self._size = (num_nodes, num_nodes)
+        self.size = (num_nodes, num_nodes)
         members = Sparse.of(groups.source_block, groups.source, groups.num_blocks, num_nodes)
         own = groups.source.bincount(minlength=num_nodes)
-        self._adjacency = Adjacency.of((members,), members.t(), own)
+        self.adjacency = Adjacency.of((members,), members.t(), own)
 
     @property
     def _groups(self) -> Blocks:
-        group, node, starts = self._adjacency.spread.transposed
+        group, node, starts = self.adjacency.spread.transposed
         return Blocks(node, group, node, group, len(starts))
 
     @cached_property
     @reusable
-    def _cover(self) -> Blocks:
-        return self._groups.differing(torch.arange(self._size[0], device=self.degree.device))
+    def cover(self) -> Blocks:
+        return self._groups.differing(torch.arange(self.size[0], device=self.degree.device))
 
-    def _pairs(self) -> Tensor:
+    def pairs(self) -> Tensor:
         pairs = self._groups.pairs()
         return pairs[:, pairs[0] != pairs[1]]
 
-    def _groupings(self) -> list[Blocks]:
+    def groupings(self) -> list[Blocks]:
         return [self._groups]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from graphqa.nn._similarity import at_least_float32, mask_or_all, zero_at_padding
+from graphqa.nn.similarity import at_least_float32, mask_or_all, zero_at_padding
 
 # Stands for log 0, which would make gradients NaN. Millions of it still add up within float32.
 _IMPOSSIBLE = -1e30

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from graphqa.nn._similarity import TrilinearSimilarity, mask_or_all
 from graphqa.nn.lstm import BiLSTM
+from graphqa.nn.similarity import TrilinearSimilarity, mask_or_all
 
 
 class SelfAttention(nn.Module):

@@ -24,8 +24,8 @@ from graphqa.nn import (
     GatedCliqueConv,
     GatedRGCNConv,
     OverlapRelation,
-    _blocks,
-    _clauses,
+    blocks,
+    clauses,
     clique_attention,
 )
 
@@ -137,8 +137,8 @@ def test_a_relation_is_its_definition(make, random, size, is_bipartite):
 @given(randoms, sizes)
 def test_signed_groups_alone_give_any_union(random, size):
     with pytest.MonkeyPatch.context() as patch:  # in graphs this small, pairs would take over
-        patch.setattr(_clauses, "pairs_of", None)
-        patch.setattr(_clauses, "_PAIRS_FOR_A_MEMBERSHIP", 1e-9)
+        patch.setattr(clauses, "pairs_of", None)
+        patch.setattr(clauses, "_PAIRS_FOR_A_MEMBERSHIP", 1e-9)
         relation, matrix = union(random, size)
         assert relation.neighbour_sum(torch.eye(size)).T.tolist() == matrix.tolist()
 
@@ -153,8 +153,8 @@ SHAPES = ["square", "bipartite", "first nodes"]
 def test_the_convolution_is_pygs_under_every_option(aggr, shape, random, size):
     x, relations, matrices = graph(random, size, shape, [clique, union, overlap, edge_list])
     channels, edges = 4 if shape == "square" else (4, 6), typed(matrices)
-    for (bases, blocks), root, bias in product([(None, None), (2, None), (None, 2)], *[(1, 0)] * 2):
-        options = (8, len(relations), bases, blocks, aggr, bool(root), False, bool(bias))
+    for (bases, parts), root, bias in product([(None, None), (2, None), (None, 2)], *[(1, 0)] * 2):
+        options = (8, len(relations), bases, parts, aggr, bool(root), False, bool(bias))
         ours = CliqueRGCNConv(pick(random, channels, -1), *options)
         assert_same(ours, [relations], RGCNConv(channels, *options), edges, x)
 
@@ -187,7 +187,7 @@ def test_work_in_slices_gives_the_same(random, shape):
     channels, count = 4 if shape == "square" else (4, 6), len(relations)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(clique_attention, "_SCORES_AT_ONCE", 40)
-        patch.setattr(_blocks, "_VALUES_AT_ONCE", 40)
+        patch.setattr(blocks, "_VALUES_AT_ONCE", 40)
         for relation, matrix in zip(relations, matrices, strict=True):
             ours, theirs = CliqueAttentionConv(channels, 3, 2), TransformerConv(channels, 3, 2)
             assert_same(ours, [relation], theirs, [spelled(matrix)], x)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
 
-from graphqa.nn._blocks import Blocks, count_of, refine
-from graphqa.nn._sparse import Sparse
+from graphqa.nn.blocks import Blocks, count_of, refine
+from graphqa.nn.sparse import Sparse
 
 # A membership is sorted several times while groups are worked out, and a pair only once.
 _PAIRS_FOR_A_MEMBERSHIP = 8

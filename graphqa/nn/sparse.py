@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from graphqa.nn._similarity import at_least_float32
+from graphqa.nn.similarity import at_least_float32
 
 
 class _Rows(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from graphqa.nn._blocks import Blocks, Tiles
-from graphqa.nn._checks import check_edge_index
-from graphqa.nn._sparse import Sparse, multiply
+from graphqa.nn.blocks import Blocks, Tiles
+from graphqa.nn.checks import check_edge_index
+from graphqa.nn.sparse import Sparse, multiply
 
 # What is kept for later must serve training, even if validation was the first to ask for it.
 reusable = torch.inference_mode(False)
@@ -45,19 +45,19 @@ class Adjacency(NamedTuple):
 class Relation:
     """An edge type. Sums, maxima and attention each read it in the form that suits them."""
 
-    _size: tuple[int, int]  # how many sources and targets
-    _adjacency: Adjacency
+    size: tuple[int, int]  # how many sources and targets
+    adjacency: Adjacency
 
     @property
     def degree(self) -> Tensor:
         """Each node's number of incoming edges, `[num_nodes]`."""
-        return self._adjacency.degree
+        return self.adjacency.degree
 
     def neighbour_sum(self, x: Tensor, weight: Tensor | None = None) -> Tensor:
         """The sum of `x[j] @ weight` over each node's neighbours `j`; zero where it has none."""
-        if x.dim() != 2 or x.size(0) != self._size[0]:
-            raise ValueError(f"Expected x of shape [{self._size[0]}, channels], got {x.shape}")
-        return self._sum(x, weight).to(x.dtype)
+        if x.dim() != 2 or x.size(0) != self.size[0]:
+            raise ValueError(f"Expected x of shape [{self.size[0]}, channels], got {x.shape}")
+        return self.sum(x, weight).to(x.dtype)
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Self:
         """The same relation on another device."""
@@ -73,9 +73,9 @@ class Relation:
         vars(twin).update({name: moved(value) for name, value in vars(self).items()})
         return twin
 
-    def _sum(self, x: Tensor, weight: Tensor | None, divisor: Tensor | None = None) -> Tensor:
+    def sum(self, x: Tensor, weight: Tensor | None, divisor: Tensor | None = None) -> Tensor:
         """`neighbour_sum` over each node's `divisor`, in float32 or better."""
-        gather, spread, own, degree = self._adjacency
+        gather, spread, own, degree = self.adjacency
         # Without a neighbour the share is 0, which wipes out the sum's rounding error.
         share = (degree > 0).to(torch.promote_types(x.dtype, torch.float32))
         if divisor is not None:
@@ -87,11 +87,11 @@ class Relation:
         rows = multiply(x, gather).to(x.dtype) if gather else x
         return multiply(project(rows, weight), (spread.scaled(share),))
 
-    def _max(self, x: Tensor) -> Tensor:
-        return self._cover.maximum(x, self._size[1])
+    def max(self, x: Tensor) -> Tensor:
+        return self.cover.maximum(x, self.size[1])
 
     @property
-    def _cover(self) -> Blocks:
+    def cover(self) -> Blocks:
         """Blocks that hold each edge exactly once, and nothing else."""
         raise NotImplementedError
 
@@ -99,33 +99,33 @@ class Relation:
 class GroupRelation(Relation):
     """An edge type whose edges lie within groups."""
 
-    _overlaps: bool  # whether a node may be in several groups
-    _is_complete: bool  # whether a group joins each of its nodes to all the others
+    overlaps: bool  # whether a node may be in several groups
+    is_complete: bool  # whether a group joins each of its nodes to all the others
 
     def __repr__(self) -> str:
-        sources, targets = self._size
-        nodes = sources if sources == targets else self._size
+        sources, targets = self.size
+        nodes = sources if sources == targets else self.size
         return f"{type(self).__name__}(num_nodes={nodes}, num_edges={int(self.degree.sum())})"
 
     def edge_index(self) -> Tensor:
         """Spells the relation out as `[2, num_edges]`, sorted by source and then by target."""
-        pairs = self._pairs()
-        return pairs[:, (pairs[0] << 32 | pairs[1]).argsort()] if self._overlaps else pairs
+        pairs = self.pairs()
+        return pairs[:, (pairs[0] << 32 | pairs[1]).argsort()] if self.overlaps else pairs
 
     @cached_property
     @reusable
-    def _tiles(self) -> list[Tiles]:
-        return [blocks.tiles() for blocks in self._groupings()]
+    def tiles(self) -> list[Tiles]:
+        return [blocks.tiles() for blocks in self.groupings()]
 
-    def _pairs(self) -> Tensor:
+    def pairs(self) -> Tensor:
         """The edges; sorted, unless groups overlap."""
         raise NotImplementedError
 
-    def _groupings(self) -> list[Blocks]:
+    def groupings(self) -> list[Blocks]:
         """Sets of groups, which between them hold all edges."""
         raise NotImplementedError
 
-    def _joins(self, grouping: int, source: Tensor, target: Tensor) -> Tensor:
+    def joins(self, grouping: int, source: Tensor, target: Tensor) -> Tensor:
         """Which pairs within one of that set's groups are edges, and no other set's."""
         return source != target
 
@@ -133,14 +133,14 @@ class GroupRelation(Relation):
 class _EdgeList(Relation):
     def __init__(self, edge_index: Tensor, size: tuple[int, int]) -> None:
         check_edge_index(edge_index, size)
-        self._size, self._edge_index = size, edge_index.long()
+        self.size, self._edge_index = size, edge_index.long()
         edges = Sparse.of(self._edge_index[1], self._edge_index[0], size[1], size[0])
-        self._adjacency = Adjacency.of((), edges, None)
+        self.adjacency = Adjacency.of((), edges, None)
 
     @property
-    def _cover(self) -> Blocks:
-        targets = torch.arange(self._size[1], device=self._edge_index.device)
-        return Blocks(self._edge_index[0], self._edge_index[1], targets, targets, self._size[1])
+    def cover(self) -> Blocks:
+        targets = torch.arange(self.size[1], device=self._edge_index.device)
+        return Blocks(self._edge_index[0], self._edge_index[1], targets, targets, self.size[1])
 
 
 def project(x: Tensor, weight: Tensor | None) -> Tensor:
@@ -173,8 +173,8 @@ def checked_relations(given: Relations, count: int, size: tuple[int, int]) -> li
 
 
 def check_size(relation: Relation, size: tuple[int, int]) -> None:
-    # From the tensors, since `torch.compile` would take the numbers of `_size` for constants.
-    gather, spread, _, degree = relation._adjacency
+    # From the tensors, since `torch.compile` would take the numbers of `size` for constants.
+    gather, spread, _, degree = relation.adjacency
     sources, targets = (*gather, spread)[0].transposed.starts.size(0), degree.size(0)
     # As in PyG's sampled subgraphs, the targets may be the first of the sources.
     if sources != size[0] or not (targets == size[1] or sources == targets > size[1]):
