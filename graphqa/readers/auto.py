@@ -5,7 +5,7 @@ from typing import Any
 from graphqa.readers.base import Reader
 from graphqa.readers.settings import LanguageModelSettings
 from graphqa.registry import READERS, register_reader
-from graphqa.text.pretrained import hub_errors, quiet_transformers
+from graphqa.text.pretrained import hub_errors, using_transformers
 
 
 @register_reader("auto")
@@ -19,9 +19,9 @@ class AutoReader:
 
 
 def _kind_of(model: str) -> str:
-    from transformers import AutoConfig
+    with hub_errors(model, "model"), using_transformers():
+        from transformers import AutoConfig
 
-    with hub_errors(model, "model"), quiet_transformers():
         config = AutoConfig.from_pretrained(model, trust_remote_code=False)
         architecture = (config.architectures or [config.model_type])[0]
         if architecture.endswith("ForQuestionAnswering"):

@@ -127,11 +127,13 @@ class Reader(nn.Module, ABC):
         """The length of a whole prompt, with any marks that the model puts around it."""
         return len(self.token_ends(prompt))
 
-    def _excess(self, prompt: str) -> int:
+    def excess(self, prompt: str) -> int:
         """How many tokens the prompt has past the model's last position."""
         if self.longest_prompt is None:
             return 0
         return max(self.count_tokens(prompt) - self.longest_prompt, 0)
+
+    _excess = excess
 
 
 def without_thoughts(reply: str) -> str:

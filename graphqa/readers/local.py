@@ -11,7 +11,7 @@ from graphqa.errors import GraphQAError
 from graphqa.readers.base import Prompt, Reader
 from graphqa.readers.compact import make_compact
 from graphqa.readers.settings import LanguageModelSettings
-from graphqa.text.pretrained import load_pretrained, quiet_transformers, weights_fingerprint
+from graphqa.text.pretrained import load_pretrained, using_transformers, weights_fingerprint
 
 _WORD = re.compile(r"\s*\S+")
 _NO_LIMIT = 1 << 30
@@ -73,13 +73,13 @@ class LocalReader(Reader):
     def declining_text(self, prompt: Prompt) -> str:
         """It is a little longer than the prompt, which may have filled the model's positions."""
         context = " ".join(prompt.passages)
-        while context and (over := self._excess(prompt.declining_text(context))):
+        while context and (over := self.excess(prompt.declining_text(context))):
             context = context[: [0, *self.token_ends(context)[:-over]][-1]]
         return prompt.declining_text(context)
 
     def _generate(self, most_tokens: int, **inputs: Any) -> Iterator[tuple[list[int], float, bool]]:
         """Each greedy answer's tokens, its probability, and whether it was cut."""
-        with quiet_transformers():
+        with using_transformers():
             written = self.model.generate(
                 **inputs,
                 max_new_tokens=most_tokens,

@@ -15,7 +15,7 @@ from graphqa.readers.base import NO_ANSWER, Prompt, Reading
 from graphqa.readers.comparisons import compared
 from graphqa.readers.local import LocalReader
 from graphqa.registry import register_reader
-from graphqa.text.pretrained import quiet_transformers
+from graphqa.text.pretrained import using_transformers
 
 Enrich = Callable[[Tensor], Tensor]
 
@@ -39,7 +39,7 @@ class Seq2SeqReader(LocalReader):
 
     @torch.no_grad()
     def read(self, prompts: Sequence[Prompt], enrich: Enrich | None = None) -> list[Reading]:
-        with quiet_transformers():
+        with using_transformers():
             states, mask = self.encode(prompts, enrich)
             readings = {}
             for i, prompt in enumerate(prompts):

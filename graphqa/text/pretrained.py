@@ -1,6 +1,7 @@
 """Loads models from the Hugging Face hub, or from a folder."""
 
 import hashlib
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,12 +12,14 @@ from safetensors import SafetensorError
 from graphqa.errors import GraphQAError
 from graphqa.runtime.workers import own_randomness
 
+_LOCK = threading.RLock()
+
 
 def load_pretrained(name: str, auto_class: str, setting: str) -> tuple[Any, Any]:
     """The tokenizer and the float32 model; `setting` is what users set to name another."""
-    import transformers
+    with hub_errors(name, setting), using_transformers(), own_randomness():
+        import transformers
 
-    with hub_errors(name, setting), quiet_transformers(), own_randomness():
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         _check_safetensors(name)
         model, report = getattr(transformers, auto_class).from_pretrained(
@@ -50,20 +53,26 @@ def hub_errors(name: str, setting: str) -> Iterator[None]:
 
 
 @contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Keeps its bars and reports off the screen, and then puts its settings back."""
-    from transformers.utils import logging
+def using_transformers() -> Iterator[None]:
+    """Gives one thread at a time the use of transformers, with its bars and reports off.
+
+    Its imports are lazy, and while it loads a model it swaps functions of its own and of torch
+    for the whole process. Two threads that overlap put back each other's stand-ins for good.
+    """
 
     def no_bar(factory: Any, args: Any, kwargs: Any) -> Any:
         return factory(*args, **kwargs | {"disable": True})
 
-    verbosity, hook = logging.get_verbosity(), logging.set_tqdm_hook(no_bar)
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        logging.set_tqdm_hook(hook)
+    with _LOCK:
+        from transformers.utils import logging
+
+        verbosity, hook = logging.get_verbosity(), logging.set_tqdm_hook(no_bar)
+        logging.set_verbosity_error()
+        try:
+            yield
+        finally:
+            logging.set_verbosity(verbosity)
+            logging.set_tqdm_hook(hook)
 
 
 def _check_safetensors(name: str) -> None:
