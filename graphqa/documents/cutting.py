@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise, zip_longest
 
+from graphqa.documents.layout import laid_out
 from graphqa.documents.outline import MAX_NAME_CHARACTERS, Block, Link, Outline, divided
 from graphqa.documents.passage import Passage
 from graphqa.documents.titles import document_title, same_name, stem_title
@@ -39,6 +40,7 @@ def to_passages(outline: Outline, stem: str, max_characters: int) -> list[Passag
         for block in outline.blocks
         if block.text.strip()
     ]
+    blocks = blocks if outline.verbatim else list(laid_out(blocks))
     own_title, named = document_title(replace(outline, blocks=blocks), stem), stem_title(stem)
     # Links lead to a file by its name, whatever its title is.
     also = [named] if own_title and named and not same_name(own_title, named) else []
@@ -154,7 +156,7 @@ def _packed(blocks: list[Block], outline: Outline, size: int) -> Iterator[Block]
 
 def _pieces(blocks: list[Block], size: int) -> Iterator[tuple[Block, list[str]]]:
     """Blocks that fit in a passage, each with the lead-ins to repeat if it begins one."""
-    ancestors: list[tuple[int, str]] = []
+    ancestors: list[Block] = []
     introduced = False
     for previous, block in zip([None, *blocks], blocks, strict=False):
         if block.kind != "row":
@@ -166,16 +168,20 @@ def _pieces(blocks: list[Block], size: int) -> Iterator[tuple[Block, list[str]]]
             )
         if introduced:
             block = replace(block, depth=block.depth + 1)
-        while ancestors and ancestors[-1][0] >= block.depth:
+        while ancestors and ancestors[-1].depth >= block.depth:
             ancestors.pop()
-        leads = [lead for _, lead in ancestors[:1] + ancestors[1:][-1:]]
+        leads = [
+            above.text[:WHOLE_CHARACTERS]
+            if above.kind == "header"
+            else _lead_in(above.text, size // 4)
+            for above in ancestors
+            if above.kind == "header" or above is ancestors[0] or above is ancestors[-1]
+        ]
         room = max(size - sum(len(lead) + 2 for lead in leads), size // 3, 1)
         for piece in _cut(block, room):
             yield piece, leads
-        if block.kind == "header":
-            ancestors.append((block.depth, block.text[:WHOLE_CHARACTERS]))
-        elif block.kind in ("prose", "item"):
-            ancestors.append((block.depth, _lead_in(block.text, size // 4)))
+        if block.kind != "code" and block.kind != "fields":
+            ancestors.append(block)
 
 
 def _cut(block: Block, room: int) -> Iterator[Block]:

@@ -15,6 +15,10 @@ MAX_NAME_CHARACTERS = 200
 _HASH = re.compile(
     r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{8,}\b"
 )
+# Ordinals, marks and references, which cannot be taken for a part of a number.
+_PLAIN_SCRIPT = re.compile(r"\W*|st|nd|rd|th|er|TM|\[.*\]")
+_ROMAN = {1000: "m", 900: "cm", 500: "d", 400: "cd", 100: "c", 90: "xc", 50: "l", 40: "xl"}
+_ROMAN |= {10: "x", 9: "ix", 5: "v", 4: "iv", 1: "i"}
 _ELSEWHERE = re.compile(r"[a-zA-Z][\w+.-]*:|//")
 
 
@@ -70,9 +74,9 @@ def divided(block: Block, parts: Sequence[tuple[int, str]]) -> list[Block]:
         links[max(bisect_right(starts, max(found, position)) - 1, 0)].append(link)
         position = max(found + 1, position)
     blocks, line, counted = [], block.line, 0
-    for (start, text), own in zip(parts, links, strict=True):
+    for (start, text), held in zip(parts, links, strict=True):
         line, counted = line and line + block.text.count("\n", counted, start), start
-        blocks.append(replace(block, text=text, line=line, links=own))
+        blocks.append(replace(block, text=text, line=line, links=held))
     return blocks
 
 
@@ -88,8 +92,42 @@ def fenced(code: str, language: str = "") -> str:
 
 def table_row(cells: Iterable[str]) -> str:
     """Empty if every cell is."""
-    texts = [one_line(cell) for cell in cells]
+    texts = [one_line(cell).replace("|", "\\|") for cell in cells]
     return f"| {' | '.join(texts)} |" if any(texts) else ""
+
+
+def cell_text(blocks: Iterable[Block]) -> str:
+    """The blocks inside a cell on one line, parted so that no two numbers run together."""
+    texts: list[str] = []
+    for block in blocks:
+        text = block.text
+        if block.kind in ("header", "row"):
+            text = ", ".join(filter(None, map(str.strip, text[1:-1].split(" | "))))
+        elif block.kind == "code":
+            text = text.strip("`")
+        is_parted = not texts or texts[-1].endswith((".", ",", ":", ";", "!", "?"))
+        texts += [" " if is_parted else "; ", one_line(text.removeprefix("- "))]
+    return "".join(texts).strip()
+
+
+def raised(text: str, after: str = "") -> str:
+    """A superscript as `^2`. Unicode's own will not do: tokenisers fold `450²` to `4502`."""
+    words = text.strip()
+    if _PLAIN_SCRIPT.fullmatch(words):
+        return text
+    if words.isdecimal() and after.startswith(("/", "⁄")):
+        return f" {words}"  # the top of a fraction
+    is_one = re.fullmatch(r"[-−+]?\w+|\(.*\)", words) and not after[:1].isdecimal()
+    return text.replace(words, f"^{words}" if is_one else f"^({words})").lstrip()
+
+
+def lowered(text: str, before: str = "", after: str = "") -> str:
+    """A subscript as people type it: `H2O`, `x_i` and `101_2`."""
+    words = text.strip()
+    if not words or before.endswith(("/", "⁄")):
+        return text
+    mark = "" if words.isdecimal() and not before[-1:].isdecimal() else "_"
+    return mark + text.lstrip() + " " * after[:1].isdecimal()
 
 
 def linked_stem(address: str) -> str:
@@ -109,6 +147,19 @@ def some(things: Sequence[object], shown: int = 3) -> str:
     """The first few, and how many more there are."""
     more = f" and {len(things) - shown:,} more" if len(things) > shown else ""
     return ", ".join(map(str, things[:shown])) + more
+
+
+def numeral(number: int, style: str = "1") -> str:
+    """In one of HTML's styles: `1`, `a`, `A`, `i` or `I`."""
+    text = ""
+    if style in ("a", "A"):
+        while number > 0:
+            number, letter = divmod(number - 1, 26)
+            text = chr(ord("a") + letter) + text
+    elif style in ("i", "I") and 0 < number < 4000:
+        for value, letters in _ROMAN.items():
+            text, number = text + letters * (number // value), number % value
+    return (text.upper() if style.isupper() else text) or str(number)
 
 
 def list_item(marker: str, blocks: list[Block], depth: int) -> list[Block]:

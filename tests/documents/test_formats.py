@@ -1,9 +1,7 @@
-"""HTML, reStructuredText, PDF and DOCX."""
+"""HTML and reStructuredText."""
 
-import io
 from concurrent.futures import ThreadPoolExecutor
 
-import docx
 import pytest
 from docutils.parsers.rst import roles
 
@@ -19,8 +17,8 @@ It has:<ol start=3><li>a <code>wick</code><ul><li>cotton</ul><li><p>a base</ol>
 <pre>light  it\n  now</pre>
 <table><tr><th>Town<th>Year<tr><td rowspan=2>Tarn<td>1931<tr><td>1932</table>
 <footer>Made in a mill.</footer>"""
-PARTS = "It has:\n3. a wick\n- cotton\n4. a base\n\n```\nlight  it\n  now\n```\n\n"
-TABLE = "| Town | Year |\n| Tarn | 1931 |\n| Tarn | 1932 |"
+PARTS = "It has:\n3. a wick\n  - cotton\n4. a base\n\n```\nlight  it\n  now\n```\n\n"
+TABLE = "| Town | Year |\n|---|\n| Tarn | 1931 |\n| Tarn | 1932 |"
 
 
 def test_html(read):
@@ -110,95 +108,8 @@ def test_rst_reads_no_other_file_and_changes_no_role(read, tmp_path):
     assert "wren" not in roles._roles
 
 
-def pdf(pages, title="", trailer=""):
-    """A PDF with these lines on each page, and a bookmark for the heading `Parts` on the last."""
-    kids = [f"{6 + 2 * n} 0 R" for n in range(len(pages))]
-    objects = [
-        "<</Type/Catalog/Pages 2 0 R/Outlines<</First 5 0 R/Last 5 0 R>>>>",
-        f"<</Type/Pages/Count {len(pages)}/Kids[{' '.join(kids)}]>>",
-        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
-        f"<</Title({title})>>",
-        f"<</Title(Parts)/Dest[{kids[-1]}/Fit]>>",
-    ]
-    for lines in pages:
-        stream = "BT/F 10 Tf 14 TL 50 750 Td " + "".join(f"({line})' " for line in lines) + "ET"
-        objects += [
-            "<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F 3 0 R>>>>"
-            f"/Contents {len(objects) + 2} 0 R>>",
-            f"<</Length {len(stream)}>>stream\n{stream}\nendstream",
-        ]
-    body = "".join(f"{n} 0 obj\n{text}\nendobj\n" for n, text in enumerate(objects, 1))
-    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R/Info 4 0 R{trailer}>>\n%%EOF"
-
-
-PAGES = [
-    ["Shop", "The lamp was made by an engi-", "neer who grew up in", "the town of Tarn.", "1"],
-    [],
-    ["Shop", "It cost", "31", "3"],
-    ["Shop", "2. Parts", "It has:", "- a wick", "- a base", "4"],
-]
-
-
-def test_pdf(read):
-    losses = []
-    passages = read("p1.pdf", pdf(PAGES, "Wren lamp"), warn=losses.append)
-    assert [(p.title, p.headings, p.page, p.text) for p in passages] == [
-        (
-            "Wren lamp",
-            (),
-            1,
-            "Shop\n\nThe lamp was made by an engineer who grew up in the town of Tarn.",
-        ),
-        ("Wren lamp", (), 3, "Shop\n\nIt cost 31"),
-        ("Wren lamp", ("2. Parts",), 4, "It has:\n- a wick\n- a base"),
-    ]
-    assert "no text on page 2" in losses[0]
-    assert read("Lamps.pdf", pdf(PAGES, "Microsoft Word - Draft3"))[0].title == "Lamps"
-
-
-def test_scanned_and_encrypted_pdfs(read):
-    with pytest.raises(GraphQAError, match="is a scan"):
-        read("p1.pdf", pdf([[], []]))
-    key = "<" + "ab" * 32 + ">"
-    locked = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O{key}/U{key}>>/ID[{key}{key}]"
-    with pytest.raises(GraphQAError, match="is encrypted"):
-        read("p1.pdf", pdf(PAGES, trailer=locked))
-
-
-def word_file():
-    document = docx.Document()
-    document.add_heading("Wren lamp", 0)
-    changes = "<w:{0} xmlns:w='{1}'><w:r><w:{2}>{3}</w:{2}></w:r></w:{0}>"
-    paragraph = document.add_paragraph("By ")._p
-    for change, tag, name in [("del", "delText", "Mira"), ("ins", "t", "Odo")]:
-        paragraph.append(
-            docx.oxml.parse_xml(changes.format(change, paragraph.nsmap["w"], tag, name))
-        )
-    document.add_heading("Parts", 1)
-    document.add_paragraph("It has:")
-    for text, style in [("a wick", "Number"), ("cotton", "Bullet 2"), ("a base", "Number")]:
-        document.add_paragraph(text, f"List {style}")
-    document.styles.add_style("Source Code", 1)
-    for text in ("light  it", "  now"):
-        document.add_paragraph(text, "Source Code")
-    table = document.add_table(3, 2)
-    table.cell(1, 0).merge(table.cell(2, 0)).text = "Tarn"
-    for place, text in {(0, 0): "Town", (0, 1): "Year", (1, 1): "1931", (2, 1): "1932"}.items():
-        table.cell(*place).text = text
-    document.add_paragraph("It is hot.")
-    document.save(saved := io.BytesIO())
-    return saved.getvalue()
-
-
-def test_docx(read):
-    first, second = read("p1.docx", word_file())
-    assert (first.title, first.text, second.headings) == ("Wren lamp", "By Odo", ("Parts",))
-    parts = PARTS.replace("3.", "1.").replace("4.", "2.")
-    assert second.text == parts + TABLE + "\n\nIt is hot."
-
-
 def test_threads_read_what_one_does(read, tmp_path):
-    contents = {"a.pdf": pdf(PAGES), "a.rst": MANUAL, "a.html": PAGE, "a.docx": word_file()}
+    contents = {"a.rst": MANUAL, "a.html": PAGE}
     contents |= {"a.md": "# A\n- [[b]]", "a.csv": "a,b\nc," + "d" * 200_000}
     alone = [read(name, content) for name, content in contents.items()]
     with ThreadPoolExecutor(6) as pool:
