@@ -1,23 +1,23 @@
 """What every format is read into, and what every model answers with."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import not_
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MAX_QUESTION_CHARACTERS = 10_000
 MAX_DOCUMENT_CHARACTERS = 1_000_000
 MAX_DOCUMENTS = 10_000
 MAX_CANDIDATES = 10_000
 
-_NO_GOLD = {
+_NO_SUPPORT = {"supporting": (), "grades": (), "gold_only": 0, "supporting_facts": ()}
+_NO_GOLD = _NO_SUPPORT | {
     "answers": (),
     "answerable": True,
     "question_type": "",
-    "supporting": (),
-    "supporting_facts": (),
     "supporting_triples": (),
     "unplaced_facts": (),
 }
@@ -29,10 +29,14 @@ def canonical(name: str) -> str:
 
 
 class Document(BaseModel):
+    """A passage. One that is known only by the `id` that its collection gave it has no text."""
+
     model_config = ConfigDict(frozen=True)
 
     text: str
     title: str = ""
+    # A store's checksums cover its examples' JSON, so a field that is added is written only if set.
+    id: str = Field(default="", exclude_if=not_)
 
     @property
     def content(self) -> str:
@@ -47,6 +51,9 @@ class Example(BaseModel):
         candidates: The answers to choose from, if it is a choice.
         answers: The gold answers, if they are known.
         supporting: Positions of the documents that the gold answer rests on, if they are known.
+        grades: How relevant each of those is, above 0, where the data set grades them.
+        gold_only: How many documents, at the end, are there only because they are gold, as those
+            of qrels are. `without_gold` drops them.
         relation, subject: The two parts of a query such as WikiHop's `country kepahiang`.
         format: The format it was read from, which decides how it is scored.
         question_type: The data set's own name for this kind of question, such as `bridge`.
@@ -82,6 +89,19 @@ class Example(BaseModel):
     answerable: bool = True
     document_numbers: tuple[int, ...] = ()
     candidate_labels: tuple[str, ...] = ()
+    grades: tuple[float, ...] = Field(default=(), exclude_if=not_)
+    gold_only: int = Field(default=0, ge=0, exclude_if=not_)
+
+    @property
+    def relevant(self) -> dict[Document, float]:
+        """Each supporting document with its grade, which is 1 where none is given."""
+        grades = self.grades or [1.0] * len(self.supporting)
+        return {self.documents[n]: grade for n, grade in zip(self.supporting, grades, strict=True)}
+
+    @property
+    def needs_corpus(self) -> bool:
+        """Whether it names gold passages, and brings nothing among which to find them."""
+        return 0 < self.gold_only == len(self.documents)
 
     @property
     def choices(self) -> list[str]:
@@ -96,7 +116,13 @@ class Example(BaseModel):
 
     def without_gold(self) -> Self:
         """The example as a graph or a prompt may see it."""
-        return self.model_copy(update=_NO_GOLD)
+        given = self.documents[: len(self.documents) - self.gold_only]
+        return self.model_copy(update=_NO_GOLD | {"documents": given})
+
+    def with_documents(self, documents: Iterable[Document]) -> Self:
+        """A copy that has these documents, and nothing that points into the old ones."""
+        fields = {"documents": tuple(documents), "sentence_starts": (), "document_numbers": ()}
+        return self.model_copy(update=_NO_SUPPORT | fields)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -115,6 +141,10 @@ class Example(BaseModel):
                 raise ValueError(f"it has {size:,} {what}, and the limit is {limit:,}")
         if not all(0 <= position < len(self.documents) for position in self.supporting):
             raise ValueError("'supporting' must hold positions of its documents, counted from 0")
+        if len(self.grades) not in (0, len(self.supporting)) or min(self.grades, default=1) <= 0:
+            raise ValueError("'grades' must hold a number above 0 for each supporting document")
+        if self.gold_only > len(self.documents):
+            raise ValueError("'gold_only' counts more documents than it has")
         choices = self.choices
         if choices and self.answers and not any(canonical(a) in choices for a in self.answers):
             raise ValueError(f"the answer {self.answers[0]!r:.60} is not one of its candidates")
@@ -131,6 +161,8 @@ class Prediction:
         confidence: The probability that the answer is right, from a model that estimates it.
         answers: The whole set, best first, from a model whose answers are entities.
         triples: The head, relation and tail of each fact that leads to those.
+        declined: Whether `ask` would have withheld the answer.
+        note: Why it would have, or what was cut from the text that was read.
     """
 
     id: str
@@ -141,6 +173,8 @@ class Prediction:
     confidence: float | None = None
     answers: tuple[str, ...] | None = None
     triples: tuple[tuple[str, str, str], ...] | None = None
+    declined: bool | None = None
+    note: str | None = None
 
     @property
     def cited_documents(self) -> list[int]:
