@@ -3,13 +3,19 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
+
+import numpy as np
 
 from graphqa.errors import GraphQAError
 from graphqa.example import Example, Prediction, canonical
 from graphqa.storage.files import StrPath, write_atomically
+
+FORMULA = re.compile(r"(?!-?\d+\Z)'*\s*[=+\-@＝＋－＠]")
 
 _Pairs = list[tuple[Prediction, Example]]
 
@@ -35,6 +41,29 @@ def check_leaderboard(examples: Sequence[Example]) -> None:
             f"A leaderboard's file is written for examples of one of {', '.join(_LAYOUTS)}, and "
             f"these are of {' and '.join(formats) or 'none'}. Write JSON Lines instead."
         )
+
+
+def write_trec_run(
+    path: StrPath, rankings: Iterable[tuple[str, Iterable[tuple[str, float]]]], tag: str = "graphqa"
+) -> None:
+    """Writes each question's id with its passages' ids and scores, best first, for `trec_eval`.
+
+    A passage that was cut into several is written once. Spaces in an id become `%20`.
+    """
+    lines = []
+    for question, hits in rankings:
+        written: set[str] = set()
+        last = np.float32("inf")
+        for id, score in hits:
+            if id not in written:
+                written.add(id)
+                # trec_eval ignores the ranks, reads single precision and breaks ties by id.
+                last = min(np.float32(score), np.nextafter(last, np.float32("-inf")))
+                cells = (question, "Q0", id, str(len(written)), str(last), tag)
+                lines.append(
+                    " ".join(re.sub(r"\s", lambda m: quote(m[0]), c) or "-" for c in cells)
+                )
+    write_atomically(Path(path), "".join(f"{line}\n" for line in lines).encode())
 
 
 def _answers(pairs: _Pairs) -> dict[str, str]:
@@ -73,8 +102,13 @@ def _labels(pairs: _Pairs) -> str:
         choices = [*map(canonical, example.candidates)]
         label_of = dict(zip(choices[::-1], example.candidate_labels[::-1], strict=False))
         label = label_of.get(canonical(prediction.answer or ""), "")
-        csv.writer(text, lineterminator="\n").writerow([example.id, label])
+        csv.writer(text, lineterminator="\n").writerow(map(_as_text, [example.id, label]))
     return text.getvalue()
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell such as `=1+1`, but shows it as text after an apostrophe."""
+    return f"'{cell}" if FORMULA.match(cell) else cell
 
 
 def _json(value: object) -> str:

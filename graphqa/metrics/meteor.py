@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from graphqa.errors import GraphQAError
-from graphqa.metrics._coco import Attempt
+from graphqa.metrics.coco import Attempt
 
 _SEPARATOR = "|||"
 

@@ -9,8 +9,9 @@ from unicodedata import normalize
 
 from graphqa.errors import GraphQAError
 from graphqa.example import Example, Prediction, canonical
-from graphqa.metrics import _coco, _meteor, _overlap, _support
-from graphqa.metrics._words import answer_words, rejoin_clitics, tokenized_words
+from graphqa.metrics import coco, overlap, support
+from graphqa.metrics.meteor import meteor as meteor_score
+from graphqa.metrics.words import answer_words, rejoin_clitics, tokenized_words
 from graphqa.registry import FORMATS
 
 logger = logging.getLogger(__name__)
@@ -19,12 +20,12 @@ Pair = tuple[Prediction, Example]
 
 # The formats whose own scorers compare answers as they are written.
 _OFFICIAL_F1 = {
-    "hotpotqa": _overlap.hotpot_f1,
-    "2wiki": _overlap.hotpot_f1,
-    "flashrag": _overlap.hotpot_f1,
-    "longbench": _overlap.f1,
-    "musique": _overlap.f1,
-    "squad": _overlap.f1,
+    "hotpotqa": overlap.hotpot_f1,
+    "2wiki": overlap.hotpot_f1,
+    "flashrag": overlap.hotpot_f1,
+    "longbench": overlap.f1,
+    "musique": overlap.f1,
+    "squad": overlap.f1,
 }
 
 
@@ -123,11 +124,11 @@ def _totals(pairs: Sequence[Pair], given: set[str], meteor: bool | None) -> dict
             values[name].append(value)
     fractions = {name: fmean(values[name]) for name in values}
     if attempts := [_attempt(p.answer, e) for p, e in pairs if "rouge_l" in _metrics_of(p, e)]:
-        fractions["bleu_1"], _, _, fractions["bleu_4"] = _coco.bleu(attempts)
-        fractions["cider"] = _coco.cider(attempts)
+        fractions["bleu_1"], _, _, fractions["bleu_4"] = coco.bleu(attempts)
+        fractions["cider"] = coco.cider(attempts)
         if meteor is not False:
             try:
-                fractions["meteor"] = _meteor.meteor(attempts)
+                fractions["meteor"] = meteor_score(attempts)
             except GraphQAError as error:
                 if meteor:
                     raise
@@ -138,23 +139,23 @@ def _totals(pairs: Sequence[Pair], given: set[str], meteor: bool | None) -> dict
 def answer_scores(prediction: Prediction, example: Example) -> dict[str, float]:
     if _names_entities(prediction, example):
         predicted, gold = _names(prediction.answers or ()), _names(example.answers)
-        overlap = _overlap.Overlap.of(len(predicted & gold), len(predicted), len(gold))
-        return {"hits_at_1": _accuracy(prediction.answer, example), "f1": overlap.f1}
+        shared = overlap.Overlap.of(len(predicted & gold), len(predicted), len(gold))
+        return {"hits_at_1": _accuracy(prediction.answer, example), "f1": shared.f1}
     names = _metrics_of(prediction, example)
     return {n: f(prediction.answer, example) for n, f in _FOR_ONE_EXAMPLE.items() if n in names}
 
 
 def _support_scores(prediction: Prediction, example: Example, given: set[str]) -> dict[str, float]:
     if example.format == "musique" and given & {"sentences", "evidence"}:
-        return {"support_f1": _support.paragraphs_f1(prediction, example)}
+        return {"support_f1": support.paragraphs_f1(prediction, example)}
     parts = {}
     if "sentences" in given and (example.supporting_facts or example.unplaced_facts):
-        parts["sp"] = _support.facts(prediction, example)
+        parts["sp"] = support.facts(prediction, example)
     if "triples" in given and example.format == "2wiki":
-        parts["evi"] = _support.triples(prediction, example)
+        parts["evi"] = support.triples(prediction, example)
     if "sp" in parts and ("evi" in parts or example.format != "2wiki"):
-        answer = _overlap.hotpot_overlap(prediction.answer, example.answers)
-        parts["joint"] = _support.joint([answer, *parts.values()])
+        answer = overlap.hotpot_overlap(prediction.answer, example.answers)
+        parts["joint"] = support.joint([answer, *parts.values()])
     return {
         f"{name}_{kind}": value
         for name, part in parts.items()
@@ -198,14 +199,14 @@ def _say_which_2wiki_scorer(examples: Sequence[Example], given: set[str]) -> Non
         logger.info("2Wiki's joint scores are left out: they need predicted evidence triples.")
 
 
-def _attempt(prediction: str, example: Example) -> _coco.Attempt:
+def _attempt(prediction: str, example: Example) -> coco.Attempt:
     if example.format == "narrativeqa":
         # Clitics stay loose: published figures count a predicted `'s` against the gold `s`.
-        return _coco.Attempt(answer_words(prediction), list(map(tokenized_words, example.answers)))
+        return coco.Attempt(answer_words(prediction), list(map(tokenized_words, example.answers)))
     words, *references = (
         answer_words(rejoin_clitics(text)) for text in (prediction, *example.answers)
     )
-    return _coco.Attempt(words, references)
+    return coco.Attempt(words, references)
 
 
 def _comparable(prediction: str, example: Example) -> tuple[str, Sequence[str]]:
@@ -227,15 +228,15 @@ def _names(names: Sequence[str]) -> set[str]:
 
 
 def _exact_match(prediction: str, example: Example) -> float:
-    return _overlap.exact_match(*_comparable(prediction, example))
+    return overlap.exact_match(*_comparable(prediction, example))
 
 
 def _f1(prediction: str, example: Example) -> float:
-    return _OFFICIAL_F1.get(example.format, _overlap.f1)(*_comparable(prediction, example))
+    return _OFFICIAL_F1.get(example.format, overlap.f1)(*_comparable(prediction, example))
 
 
 def _rouge_l(prediction: str, example: Example) -> float:
-    return _coco.rouge_l(_attempt(prediction, example))
+    return coco.rouge_l(_attempt(prediction, example))
 
 
 _FOR_ONE_EXAMPLE: dict[str, Callable[[str, Example], float]] = {

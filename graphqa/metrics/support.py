@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from math import prod
 
 from graphqa.example import Example, Prediction
-from graphqa.metrics._overlap import Overlap, unpunctuated
+from graphqa.metrics.overlap import Overlap, unpunctuated
 
 
 def facts(prediction: Prediction, example: Example) -> Overlap:

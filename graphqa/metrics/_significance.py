@@ -1,0 +1,3 @@
+from graphqa.metrics.significance import interval, paired_test
+
+__all__ = ["interval", "paired_test"]
