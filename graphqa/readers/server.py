@@ -1,9 +1,13 @@
 """Any server that speaks OpenAI's chat completions, such as Ollama, vLLM or llama.cpp."""
 
+import logging
 import os
 import re
+import socket
+import ssl
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,7 +16,10 @@ from graphqa.readers.base import NO_ANSWER, Prompt, Reader, Reading, without_tho
 from graphqa.readers.settings import LanguageModelSettings
 from graphqa.registry import register_reader
 
+logger = logging.getLogger(__name__)
+
 _KEY = "OPENAI_API_KEY"
+_THINKING_TOKENS = 4096
 _TOO_LONG = re.compile(r"context|too long|too many tokens", re.IGNORECASE)
 _CHECK_KEY = f"Put a key that it takes in the environment variable {_KEY}."
 _CHECK_ADDRESS = "Check the model's name and the endpoint, which usually ends in /v1."
@@ -38,14 +45,20 @@ class ServerReader(Reader):
         self._key = os.environ.get(_KEY, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise GraphQAError(f"{_KEY} holds characters that no key has. Set it anew.")
-        self._host = urlsplit(settings.endpoint).netloc.rpartition("@")[2]  # with no password
+        address = urlsplit(settings.endpoint)
+        self._host = address.netloc.rpartition("@")[2]  # with no password
+        # What the server's replies have shown that it needs. Ollama knows only the older name.
+        self._limit_name, self._greedy, self._thinking_tokens = "max_tokens", True, 0
+        direct: dict[str, Any] = {}
+        if _is_this_machine(address.hostname):  # no proxy, but still the user's certificates
+            direct = {"trust_env": False, "verify": ssl.create_default_context()}
         self._client = openai.OpenAI(
             base_url=settings.endpoint.rstrip("/").removesuffix("/chat/completions"),
             api_key=self._key or "none",
             timeout=settings.timeout,
             max_retries=settings.retries,
             # A redirect would take the documents to a server that the user never named.
-            http_client=openai.DefaultHttpxClient(follow_redirects=False),
+            http_client=openai.DefaultHttpxClient(follow_redirects=False, **direct),
         )
 
     def read(self, prompts: Sequence[Prompt]) -> list[Reading]:
@@ -66,25 +79,54 @@ class ServerReader(Reader):
         import openai
 
         settings = self.settings
+        sent = limit_name, greedy, thinking = self._limit_name, self._greedy, self._thinking_tokens
+        limit, messages = settings.max_answer_tokens + thinking, settings.message(prompt)
+        options: dict[str, Any] = {limit_name: limit} | ({"temperature": 0} if greedy else {})
         try:
-            [choice, *_] = self._client.chat.completions.create(
-                model=settings.model,
-                messages=settings.message(prompt),
-                max_tokens=settings.max_answer_tokens,
-                temperature=0,
-            ).choices
-            answer = without_thoughts(choice.message.content or "")
+            reply = self._client.chat.completions.create(
+                model=settings.model, messages=messages, **options
+            )
+            choice = reply.choices[0]
+            answer = without_thoughts(_text_of(choice.message.content))
+            self._check_all_was_read(messages[0]["content"], reply.usage)
         except openai.APITimeoutError:
             cause = f"did not answer in {settings.timeout:g} s. Raise --set timeout=SECONDS."
         except openai.APIConnectionError as error:
             cause = f"cannot be reached ({error.__cause__}). Start it, or mend the endpoint."
         except openai.APIStatusError as error:
             cause = self._refusal(error.status_code, error.response.text)
-        except (AttributeError, TypeError, ValueError):  # the client checks no reply's shape
+            # OpenAI's reasoning models refuse both, one at a time.
+            refused = error.response.text if error.status_code == 400 else ""
+            if "max_completion_tokens" in refused:
+                self._limit_name = "max_completion_tokens"
+            if "temperature" in refused:
+                self._greedy = False
+        except (AttributeError, LookupError, TypeError, ValueError):  # the client checks no shape
             cause = f"sent a reply that holds no chat completion. {_CHECK_ADDRESS}"
         else:
-            return Reading(answer, cut=choice.finish_reason == "length")
+            if choice.finish_reason == "content_filter" or choice.message.refusal:
+                cause = "withheld its answer, by its content filter. Name another model."
+            elif answer or choice.finish_reason != "length":
+                return Reading(answer, cut=choice.finish_reason == "length")
+            else:  # its thoughts may be in a field of their own, or hidden
+                self._thinking_tokens = _THINKING_TOKENS
+                cause = (
+                    f"spent all {limit:,} tokens on thinking, and gave no answer. "
+                    "Raise --set max_answer_tokens=N."
+                )
+        if sent != (self._limit_name, self._greedy, self._thinking_tokens):
+            return self._complete(prompt)
         raise GraphQAError(f"The server at {self._host} {cause}")
+
+    def _check_all_was_read(self, message: str, usage: Any) -> None:
+        """Ollama cuts a prompt to its context and still answers. A word is at least one token."""
+        read, words = getattr(usage, "prompt_tokens", None), len(message.split())
+        if read and read < words:
+            logger.warning(
+                "The server at %s read only %d tokens of a prompt of %d words, so it cut the "
+                "passages. Lower --set max_tokens=N, now %d, or widen its context.",
+                *(self._host, read, words, self.max_tokens),
+            )
 
     def _refusal(self, status: int, body: str) -> str:
         advice = _ADVICE.get(status, _CHECK_ADDRESS if status < 500 else "See its log.")
@@ -92,3 +134,23 @@ class ServerReader(Reader):
             advice = f"Lower --set max_tokens=N, now {self.max_tokens:,}, or widen its context."
         shown = " ".join((body.replace(self._key, "…") if self._key else body).split())
         return f"answered {status}: {shown[:300]!r}. {advice}"
+
+
+def _text_of(content: Any) -> str:
+    """Some servers send a list of parts, with the thoughts as one of them."""
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part["type"] == "text")
+    return content or ""
+
+
+def _is_this_machine(host: str) -> bool:
+    """By its spelling alone, since behind a proxy a look-up may hang."""
+    name = host.rstrip(".")
+    if name.rpartition(".")[2] == "localhost" or name == socket.gethostname().lower():
+        return True
+    try:  # this also reads short forms, such as 127.1
+        address = ip_address(socket.getaddrinfo(name, None, flags=socket.AI_NUMERICHOST)[0][4][0])
+    except (OSError, ValueError):
+        return False
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -18,8 +19,8 @@ KEY = "sk-never-shown"
 QUESTION = Example(id="1", question="Where was Ada born?", documents=[Document(text="In Tarn.")])
 
 
-def completion(content, finish_reason="stop"):
-    message = {"role": "assistant", "content": content}
+def completion(content, finish_reason="stop", **more):
+    message = {"role": "assistant", "content": content, **more}
     return 200, {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
 
 
@@ -43,16 +44,22 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def server(monkeypatch):
+@contextmanager
+def serving(answer):
     """Gives its `replies` in turn, the last one for ever, and keeps its `requests`."""
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as own:
-        own.requests, own.replies = [], [completion("Tarn")]
+        own.requests, own.replies = [], [completion(answer)]
         own.url = f"http://127.0.0.1:{own.server_port}/v1"
         threading.Thread(target=own.serve_forever, args=[0.01], daemon=True).start()
         yield own
         own.shutdown()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with serving("Tarn") as own:
+        yield own
 
 
 def test_an_endpoint_and_a_name_are_enough(server, cli, write_lines):
@@ -82,6 +89,7 @@ def test_a_busy_server_is_asked_again(server, open_reader):
         ((200, {"error": "none"}), "no chat completion"),
         ((200, b""), "no chat completion"),
         ((200, b"<html>"), "no chat completion"),
+        (completion(None, "content_filter"), "withheld its answer"),
         ((None, None), "cannot be reached"),
         (lambda _: time.sleep(1.5) or (None, None), "did not answer in 1 s"),
     ],
@@ -96,11 +104,79 @@ def test_a_fault_is_named_and_the_key_is_not(server, open_reader, reply, message
 
 def test_empty_and_stopped_replies_are_counted(server, open_reader, caplog):
     caplog.set_level("INFO", "graphqa")
-    server.replies = [completion(None), completion("<think>Hm", "length"), completion("Tarn")]
+    server.replies = [completion(None), completion("Ta", "length"), completion("Tarn")]
     predictions = open_reader("big", endpoint=server.url).predict([QUESTION] * 3)
-    assert [prediction.answer for prediction in predictions] == ["", "", "Tarn"]
-    assert "2 replies were empty" in caplog.text
+    assert [prediction.answer for prediction in predictions] == ["", "Ta", "Tarn"]
+    assert "1 replies were empty" in caplog.text
     assert "1 answers were stopped" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Hm.\n</think>\n\nTarn",
+        [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Tarn"}],
+    ],
+)
+def test_thoughts_are_no_part_of_the_answer(server, open_reader, content):
+    server.replies = [completion(content)]
+    assert open_reader("big", endpoint=server.url).predict([QUESTION])[0].answer == "Tarn"
+
+
+@pytest.mark.parametrize("thinking", [{"content": "", "reasoning": "Hm"}, {"content": "<think>Hm"}])
+def test_a_model_that_thinks_is_given_room_for_it(server, open_reader, thinking):
+    spent = completion(finish_reason="length", **thinking)
+    server.replies = [lambda request: completion("Tarn") if request["max_tokens"] > 999 else spent]
+    run = open_reader("big", endpoint=server.url)
+    assert [prediction.answer for prediction in run.predict([QUESTION] * 2)] == ["Tarn"] * 2
+    assert len(server.requests) == 3
+    server.replies = [spent]
+    with pytest.raises(GraphQAError, match=r"tokens on thinking.*max_answer_tokens"):
+        run.predict([QUESTION])
+
+
+def test_options_that_a_reasoning_model_refuses_are_not_sent_again(server, open_reader):
+    def strict(request):
+        if "max_tokens" in request:
+            return 400, {"error": {"message": "Use 'max_completion_tokens' instead."}}
+        if "temperature" in request:
+            return 400, {"error": {"message": "Unsupported value", "param": "temperature"}}
+        return completion(str(request["max_completion_tokens"]))
+
+    server.replies = [strict]
+    predictions = open_reader("big", endpoint=server.url).predict([QUESTION] * 2)
+    assert [prediction.answer for prediction in predictions] == ["4", "4"]
+    assert len(server.requests) == 4
+
+
+@pytest.mark.parametrize("read", [256, 900])
+def test_a_prompt_that_the_server_cut_is_reported(server, open_reader, caplog, read):
+    server.replies = [(200, completion("Tarn")[1] | {"usage": {"prompt_tokens": read}})]
+    long = QUESTION.model_copy(update={"documents": (Document(text="It is wet. " * 200),)})
+    open_reader("big", endpoint=server.url).predict([long])
+    assert ("read only 256 tokens" in caplog.text) == (read == 256)
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with serving("Proxy") as own:
+        for name in ("HTTP_PROXY", "ALL_PROXY"):
+            monkeypatch.setenv(name, own.url.removesuffix("/v1"))
+        yield own
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "LocalHost", "127.1"])
+def test_passages_for_this_machine_go_to_no_proxy(server, proxy, open_reader, host):
+    run = open_reader("big", endpoint=server.url.replace("127.0.0.1", host))
+    assert run.predict([QUESTION])[0].answer == "Tarn"
+    assert not proxy.requests
+
+
+def test_another_machine_is_reached_through_the_proxy(proxy, open_reader):
+    run = open_reader("big", endpoint="http://localhost.invalid/v1")
+    assert run.predict([QUESTION])[0].answer == "Proxy"
 
 
 def test_concurrent_replies_keep_their_order(server, open_reader):
