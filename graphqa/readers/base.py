@@ -20,7 +20,8 @@ _DECLINING = (
     f'Read this and answer the question. If the question is unanswerable, say "{NO_ANSWER}".'
     "\n\n{context}\n\n{question}"
 )
-_THOUGHTS = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
+# Some chat templates open the block themselves, so the reply only closes it.
+_THOUGHTS = re.compile(r"\A(?:.*?</think>|\s*<think>.*)", re.DOTALL)
 _ROUGH_TOKEN = re.compile(r"[A-Za-z]{1,5}|\S")
 
 

@@ -10,6 +10,7 @@ from graphqa.errors import GraphQAError
 from graphqa.readers.base import NO_ANSWER, Prompt, Reading, without_thoughts
 from graphqa.readers.local import LocalReader
 from graphqa.registry import register_reader
+from graphqa.text.pretrained import using_transformers
 
 
 @register_reader("chat")
@@ -26,20 +27,41 @@ class ChatReader(LocalReader):
         # The answer takes up positions too.
         self._longest_answer = min(settings.max_answer_tokens, self._positions // 2)
         self.longest_prompt = self._positions - self._longest_answer
-        self._marks = [t.content for t in self.tokenizer.added_tokens_decoder.values() if t.special]
+        self.tokenizer.split_special_tokens = False  # the template writes them as text
+        added = self.tokenizer.added_tokens_decoder.values()
+        self._marks = [t.content for t in added if t.special or t.content.startswith("<")]
+        # Its makers' settings suit chatting: a penalty on repeats, say, would punish copying.
+        given = self.model.generation_config
+        self.model.generation_config = type(given)(
+            eos_token_id=given.eos_token_id,
+            pad_token_id=given.pad_token_id,
+            max_new_tokens=self._longest_answer,
+            return_dict_in_generate=True,
+            output_scores=True,
+        )
 
-    @torch.no_grad()
     def read(self, prompts: Sequence[Prompt]) -> list[Reading]:
-        readings = []
-        for prompt in prompts:
-            ids = self._row(self._prompt_ids(prompt.text))
-            [(written, probability, cut)] = self._generate(
-                self._longest_answer, input_ids=ids, attention_mask=torch.ones_like(ids)
-            )
-            answer = without_thoughts(self.tokenizer.decode(written, skip_special_tokens=True))
-            readings.append(Reading(answer, probability=probability, cut=cut))
-        return readings
+        return [self._reply(prompt.text) for prompt in prompts]
 
+    @using_transformers()
+    def _reply(self, prompt: str) -> Reading:
+        ids = self._row(self._prompt_ids(prompt))
+        output = self.model.generate(ids, attention_mask=torch.ones_like(ids))
+        written = output.sequences[0, ids.size(1) :].tolist()
+        cut = written[-1] not in self._endings
+        # Thoughts go first, since their marks may be among the special tokens.
+        answer = without_thoughts(self.tokenizer.decode(written if cut else written[:-1]))
+        if cut and not answer and "<think>" in self.tokenizer.decode(written):
+            raise GraphQAError(
+                f"'{self.settings.model}' spent all {len(written):,} tokens on thinking, and gave "
+                "no answer. Raise --set max_answer_tokens=N."
+            )
+        for mark in self._marks:
+            answer = answer.replace(mark, "")
+        likelihood = torch.cat(output.scores).log_softmax(1).amax(1).sum()
+        return Reading(answer.strip(), probability=float(likelihood.exp()), cut=cut)
+
+    @using_transformers()
     @torch.no_grad()
     def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
         rows = (self._prompt_ids(self.declining_text(prompt)) for prompt in prompts)
@@ -59,6 +81,8 @@ class ChatReader(LocalReader):
             tokenize=False,
             enable_thinking=False,
         )
+        if chat.rstrip().endswith("<think>"):  # it thinks whatever it is told, so it has thought
+            chat += "\n</think>\n\n"
         return self._ids(chat, False)
 
     def _row(self, ids: list[int]) -> Tensor:

@@ -9,6 +9,7 @@ from graphqa.errors import GraphQAError
 from graphqa.readers.base import Prompt, Reading
 from graphqa.readers.local import LocalReader
 from graphqa.registry import register_reader
+from graphqa.text.pretrained import using_transformers
 
 _SPARE_POSITIONS = 4  # for the marks between the question and the passages
 
@@ -34,6 +35,7 @@ class ExtractiveReader(LocalReader):
     def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
         return [self._point(prompt)[1] for prompt in prompts]
 
+    @using_transformers()
     @torch.no_grad()
     def _point(self, prompt: Prompt) -> tuple[Reading, float]:
         """The best span, and the probability of the empty one at the first token against it."""

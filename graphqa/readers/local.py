@@ -1,17 +1,14 @@
 """What the readers share that run a model of the hub on this machine."""
 
 import re
-from collections.abc import Container, Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-import torch
-
 from graphqa.errors import GraphQAError
 from graphqa.readers.base import Prompt, Reader
-from graphqa.readers.compact import make_compact
+from graphqa.readers.compact import load_compact
 from graphqa.readers.settings import LanguageModelSettings
-from graphqa.text.pretrained import load_pretrained, using_transformers, weights_fingerprint
+from graphqa.text.pretrained import using_transformers, weights_fingerprint
 
 _WORD = re.compile(r"\s*\S+")
 _NO_LIMIT = 1 << 30
@@ -27,8 +24,9 @@ class LocalReader(Reader):
         super().__init__(settings)
         if settings.endpoint:
             raise GraphQAError("This kind of reader uses no endpoint. Pass --set reader=server.")
-        self.tokenizer, self.model = load_pretrained(settings.model, self.auto_class, "model")
-        make_compact(self.model, settings.weights)
+        self.tokenizer, self.model = load_compact(
+            settings.model, self.auto_class, "model", settings.weights
+        )
         # T5's positions are relative, so only its tokenizer names a length, which is no limit.
         config = self.model.config.get_text_config()
         self._positions = _NO_LIMIT
@@ -54,9 +52,11 @@ class LocalReader(Reader):
     def _prompt_ids(self, prompt: str) -> list[int]:
         return self._ids(prompt)
 
+    @using_transformers()  # a call may change the settings of the tokenizer
     def _ids(self, text: str, marks: bool = True) -> list[int]:
         return self.tokenizer(text, add_special_tokens=marks, verbose=False)["input_ids"]
 
+    @using_transformers()
     def _spans(self, text: str, marks: bool = False) -> list[tuple[int, int]]:
         """Where each token lies. The marks around a text have empty spans."""
         if self.tokenizer.is_fast:
@@ -77,26 +77,7 @@ class LocalReader(Reader):
             context = context[: [0, *self.token_ends(context)[:-over]][-1]]
         return prompt.declining_text(context)
 
-    def _generate(self, most_tokens: int, **inputs: Any) -> Iterator[tuple[list[int], float, bool]]:
-        """Each greedy answer's tokens, its probability, and whether it was cut."""
-        with using_transformers():
-            written = self.model.generate(
-                **inputs,
-                max_new_tokens=most_tokens,
-                min_length=0,
-                do_sample=False,
-                num_beams=1,
-                return_dict_in_generate=True,
-                output_scores=True,
-            )
-        steps = torch.stack([step.log_softmax(1).amax(1) for step in written.scores], dim=1)
-        # BART is made to end at the last step, whether it is done or not.
-        most_tokens -= self.model.generation_config.forced_eos_token_id is not None
-        for row, own in zip(written.sequences[:, -steps.size(1) :].tolist(), steps, strict=True):
-            length = next((at for at, id in enumerate(row) if id in self._endings), len(row))
-            yield row[:length], float(own[: length + 1].sum().exp()), length >= most_tokens
-
     @cached_property
-    def _endings(self) -> Container[int]:
+    def _endings(self) -> list[int]:
         endings = self.model.generation_config.eos_token_id
         return endings if isinstance(endings, list) else [endings]

@@ -6,9 +6,9 @@ from functools import lru_cache
 import torch
 
 from graphqa.errors import GraphQAError
-from graphqa.readers.compact import make_compact
+from graphqa.readers.compact import load_compact
 from graphqa.readers.settings import Weights
-from graphqa.text.pretrained import load_pretrained, using_transformers
+from graphqa.text.pretrained import using_transformers
 
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _MOST_TOKENS = 320  # a passage of the usual greatest length, with its headings and a question
@@ -17,10 +17,9 @@ _MOST_TOKENS = 320  # a passage of the usual greatest length, with its headings 
 class Reranker:
     def __init__(self, name: str, device: torch.device, weights: Weights) -> None:
         auto_class = "AutoModelForSequenceClassification"
-        self._tokenizer, model = load_pretrained(name, auto_class, "reranker")
+        self._tokenizer, model = load_compact(name, auto_class, "reranker", weights)
         if model.config.num_labels != 1:
             raise GraphQAError(f"'{name}' is no reranker: it must give one score for a text.")
-        make_compact(model, weights)
         self._model = model.to(device)
 
     @using_transformers()

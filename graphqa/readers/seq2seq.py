@@ -20,7 +20,6 @@ from graphqa.text.pretrained import using_transformers
 Enrich = Callable[[Tensor], Tensor]
 
 _CANDIDATES_AT_ONCE = 32
-_SHORT_ANSWER = 32
 _PADDING = -100  # the label that transformers takes for none
 
 
@@ -37,21 +36,21 @@ class Seq2SeqReader(LocalReader):
         renamed = "cache" in signature(self.model.forward).parameters
         self._cache_argument = "cache" if renamed else "past_key_values"
 
+    @using_transformers()
     @torch.no_grad()
     def read(self, prompts: Sequence[Prompt], enrich: Enrich | None = None) -> list[Reading]:
-        with using_transformers():
-            states, mask = self.encode(prompts, enrich)
-            readings = {}
-            for i, prompt in enumerate(prompts):
-                if prompt.candidates:
-                    scores = self.rank(states[i, mask[i]], prompt.candidates)
-                    best = prompt.candidates[int(scores.argmax())]
-                    readings[i] = Reading(best, scores.tolist(), float(scores.softmax(0).max()))
-            if rest := [i for i in range(len(prompts)) if i not in readings]:
-                written = self._write(states[rest], mask[rest])
-                for i, (ids, probability, cut) in zip(rest, written, strict=True):
-                    answer = self.restore(prompts[i].text, ids)
-                    readings[i] = Reading(answer, probability=probability, cut=cut)
+        states, mask = self.encode(prompts, enrich)
+        readings = {}
+        for i, prompt in enumerate(prompts):
+            if prompt.candidates:
+                scores = self.rank(states[i, mask[i]], prompt.candidates)
+                best = prompt.candidates[int(scores.argmax())]
+                readings[i] = Reading(best, scores.tolist(), float(scores.softmax(0).max()))
+        if rest := [i for i in range(len(prompts)) if i not in readings]:
+            written = self._write(states[rest], mask[rest])
+            for i, (ids, probability, cut) in zip(rest, written, strict=True):
+                answer = self.restore(prompts[i].text, ids)
+                readings[i] = Reading(answer, probability=probability, cut=cut)
         if self.settings.compare_apart:
             readings = {i: compared(self, prompts[i], own) for i, own in readings.items()}
         return [readings[i] for i in range(len(prompts))]
@@ -61,6 +60,7 @@ class Seq2SeqReader(LocalReader):
         declining = [replace(prompt, text=self.declining_text(prompt)) for prompt in prompts]
         return (-self.loss(declining, [NO_ANSWER] * len(prompts))).exp().tolist()
 
+    @using_transformers()
     def loss(
         self, prompts: Sequence[Prompt], answers: Sequence[str], enrich: Enrich | None = None
     ) -> Tensor:
@@ -69,6 +69,7 @@ class Seq2SeqReader(LocalReader):
     def add_lora(self, rank: int) -> None:
         from peft import LoraConfig, inject_adapter_in_model
 
+        self.model.float()  # the adapters take the type of their layers
         try:
             inject_adapter_in_model(LoraConfig(r=rank, lora_alpha=2 * rank), self.model)
         except ValueError as error:
@@ -102,13 +103,7 @@ class Seq2SeqReader(LocalReader):
     ) -> Tensor:
         """Of one answer for each row of `states`, its end token included."""
         labels = self._labels(answers)
-        logits = self.model(
-            encoder_outputs=_wrapped(states),
-            attention_mask=None if mask is None else mask.long(),
-            labels=labels,  # each kind of model shifts them in its own way
-            use_cache=cache is not None,
-            **{self._cache_argument: cache},
-        ).logits
+        logits = self._decode(states, mask, cache, labels=labels)  # each kind shifts them its way
         losses = nn.functional.cross_entropy(
             logits.flatten(0, 1).float(), labels.flatten(), ignore_index=_PADDING, reduction="none"
         )
@@ -122,7 +117,7 @@ class Seq2SeqReader(LocalReader):
         """
         from transformers import DynamicCache, EncoderDecoderCache
 
-        first = EncoderDecoderCache(DynamicCache(), DynamicCache())
+        first = _empty_cache()
         self.log_likelihoods(states[None], None, [""], first)
         order = sorted(range(len(candidates)), key=lambda i: len(candidates[i]))
         scores = states.new_zeros(len(candidates), dtype=torch.float)
@@ -156,6 +151,7 @@ class Seq2SeqReader(LocalReader):
         found = re.search(rf"\b[^\W\x00-\x7f]?{between.join(letters)}[^\W\x00-\x7f]?\b", prompt)
         return found[0] if found else decoded
 
+    @using_transformers()
     def attention(
         self, prompt: Prompt, answer: str, enrich: Enrich | None = None
     ) -> list[tuple[int, int, float]]:
@@ -176,20 +172,44 @@ class Seq2SeqReader(LocalReader):
         return [(start, end, weight) for (start, end), weight in zip(spans, weights, strict=False)]
 
     def _write(self, states: Tensor, mask: Tensor) -> list[tuple[list[int], float, bool]]:
-        """A batch takes as many steps as its longest answer, so long ones are written apart."""
-        longest = min(self.settings.max_answer_tokens, self._positions - 1)
-        written: dict[int, tuple[list[int], float, bool]] = {}
-        rows = list(range(len(states)))
-        for length in sorted({min(_SHORT_ANSWER, longest), longest}):
-            inputs = {
-                "encoder_outputs": _wrapped(states[rows]),
-                "attention_mask": mask[rows].long(),
-            }
-            written.update(zip(rows, self._generate(length, **inputs), strict=True))
-            if not (rows := [row for row, (_, _, cut) in written.items() if cut]):
+        """Each greedy answer's tokens, its probability, and whether it was cut.
+
+        `generate` would carry finished answers along until the longest ends, and would follow the
+        model's own settings, such as a penalty on repeats, which punishes copying.
+        """
+        config = self.model.generation_config
+        start = config.decoder_start_token_id
+        opening = [config.bos_token_id if start is None else start, config.forced_bos_token_id]
+        ids = self._pad([[id for id in opening if id is not None]] * len(states))
+        rows, cache = torch.arange(len(states), device=ids.device), _empty_cache()
+        written: list[list[int]] = [[] for _ in states]
+        likelihoods = states.new_zeros(len(states), dtype=torch.float)
+        for _ in range(min(self.settings.max_answer_tokens, self._positions - ids.size(1))):
+            logits = self._decode(states, mask, cache, decoder_input_ids=ids)
+            best, ids = logits[:, -1:].float().log_softmax(2).max(2)
+            likelihoods[rows] += best[:, 0]
+            for row, id in zip(rows.tolist(), ids[:, 0].tolist(), strict=True):
+                written[row].append(id)
+            going = [at for at, id in enumerate(ids[:, 0].tolist()) if id not in self._endings]
+            if not going:
                 break
-        marks = set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id}
-        return [([id for id in ids if id not in marks], p, cut) for ids, p, cut in written.values()]
+            if len(going) < len(rows):
+                cache.batch_select_indices(rows.new_tensor(going))
+                rows, ids, states, mask = rows[going], ids[going], states[going], mask[going]
+        marks = {*self.tokenizer.all_special_ids, *self._endings} - {self.tokenizer.unk_token_id}
+        return [
+            ([id for id in answer if id not in marks], probability, answer[-1] not in self._endings)
+            for answer, probability in zip(written, likelihoods.exp().tolist(), strict=True)
+        ]
+
+    def _decode(self, states: Tensor, mask: Tensor | None, cache: Any, **inputs: Tensor) -> Tensor:
+        return self.model(
+            encoder_outputs=_wrapped(states),
+            attention_mask=None if mask is None else mask.long(),
+            use_cache=cache is not None,
+            **{self._cache_argument: cache},
+            **inputs,
+        ).logits
 
     def _labels(self, answers: Sequence[str]) -> Tensor:
         rows = [self._ids(answer) for answer in answers]
@@ -204,6 +224,12 @@ class Seq2SeqReader(LocalReader):
     def _pad(self, rows: Sequence[list[int]]) -> Tensor:
         tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
         return pad_sequence(tensors, batch_first=True, padding_value=_PADDING).to(self.model.device)
+
+
+def _empty_cache() -> Any:
+    from transformers import DynamicCache, EncoderDecoderCache
+
+    return EncoderDecoderCache(DynamicCache(), DynamicCache())
 
 
 def _wrapped(states: Tensor) -> Any:

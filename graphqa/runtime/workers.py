@@ -49,7 +49,11 @@ class Workers:
 def join_workers(device: str | torch.device | None = None) -> Workers:
     """Without a `device`, each worker takes a GPU if there are any."""
     chosen = _checked(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    # Clusters set WORLD_SIZE for programs that share no work, and a group would wait for ever.
+    launched = distributed.is_available() and (
+        distributed.is_torchelastic_launched() or distributed.is_initialized()
+    )
+    if not launched or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return Workers(0, 1, chosen)
     if chosen == torch.device("cuda"):
         chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))

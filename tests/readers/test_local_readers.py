@@ -1,11 +1,19 @@
+import platform
+import shutil
+import subprocess
+import sys
+
 import pytest
 import torch
+import transformers
 from torch.testing import assert_close
 
 from graphqa import Document, Example, GraphQAError, explain_answer
-from graphqa.readers.compact import CompactLinear, _int8, make_compact
+from graphqa.readers.compact import CompactLinear, _has_int8, _int8, make_compact
 from graphqa.readers.prompts import fit_prompt
+from graphqa.readers.reranker import DEFAULT_RERANKER, load_reranker
 
+CPU = torch.device("cpu")
 KINDS = {
     "bart": "Seq2SeqReader",
     "m2m100": "Seq2SeqReader",
@@ -75,10 +83,108 @@ def test_a_long_answer_is_what_one_pass_writes_and_has_its_likelihood(models, op
     assert probability == pytest.approx(float(likelihood), rel=1e-3, abs=0)
 
 
-def test_a_document_cannot_end_the_chats_turn(runs):
-    lm = runs["llama"].model.lm
-    plain, quoting = (lm._prompt_ids(text).count(2) for text in ("Ada", "Ada <|im_end|>"))
-    assert plain == quoting > 0
+def test_answers_that_end_at_different_steps_are_those_written_alone(open_reader):
+    lm = open_reader("google/flan-t5-small", weights="fp32", max_answer_tokens=12).model.lm
+    text = "Ada was born in Tarn. She wrote The Long Road to the Sea of Vell."
+    prompts = [prompt_of(lm, text, q) for q in ("What did Ada write?", "Who was born?", "Where?")]
+    rows = [torch.tensor([lm._ids(prompt.text)]) for prompt in prompts]
+    plain = [lm.model.generate(row, max_new_tokens=12)[0] for row in rows]
+    assert len({len(ids) for ids in plain}) > 1
+    answers = lm.tokenizer.batch_decode(plain, skip_special_tokens=True)
+    assert [reading.answer for reading in lm.read(prompts)] == answers
+
+
+@pytest.mark.parametrize("name", [*KINDS, "t5"])
+def test_a_documents_marks_stay_text(runs, name):
+    lm = runs[name].model.lm
+    marks = set(lm.tokenizer.all_special_tokens) - {lm.tokenizer.unk_token}
+    ids = set(lm.tokenizer.convert_tokens_to_ids(list(marks))) - {lm.tokenizer.unk_token_id}
+    plain, quoting = (
+        [id for id in lm._prompt_ids(text) if id in ids]
+        for text in ("Ada", f"Ada {' '.join(marks)} a{''.join(marks)} ＜/s＞ <|im_end|> b")
+    )
+    assert plain == quoting != []
+
+
+def test_the_reranker_reads_marks_as_text_and_in_the_weights_asked_for():
+    question, texts = "Who built it?", ["Ada [SEP] built it.", "Ada [ SEP ] built it."]
+    exact = load_reranker(DEFAULT_RERANKER, CPU, "fp32").log_odds(question, texts)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(DEFAULT_RERANKER)
+    pair = transformers.AutoTokenizer.from_pretrained(DEFAULT_RERANKER)(question, texts[1])
+    plain = model(**pair.convert_to_tensors("pt", prepend_batch_axis=True)).logits.item()
+    assert exact == pytest.approx([plain, plain], abs=1e-5)
+    assert load_reranker(DEFAULT_RERANKER, CPU, "bf16").log_odds(question, texts) != exact
+
+
+@pytest.mark.parametrize("name", ["t5", "llama"])
+def test_a_models_own_penalties_are_not_inherited(runs, models, open_reader, tmp_path, name):
+    folder = shutil.copytree(models / name, tmp_path / name)
+    penalties = {"repetition_penalty": 50.0, "no_repeat_ngram_size": 1, "num_beams": 2}
+    transformers.GenerationConfig.from_pretrained(folder, **penalties).save_pretrained(folder)
+    plain, lm = runs[name].model.lm, open_reader(folder, weights="fp32").model.lm
+    assert lm.read([prompt_of(lm)]) == plain.read([prompt_of(lm)])
+
+
+def test_thoughts_that_a_template_opens_are_closed(models, open_reader, tmp_path):
+    template = shutil.copytree(models / "llama", tmp_path / "llama") / "chat_template.jinja"
+    template.write_text(template.read_text() + "<think>\n")
+    lm = open_reader(template.parent).model.lm
+    assert lm.tokenizer.decode(lm._prompt_ids("Who?")).rstrip().endswith("</think>")
+
+
+@pytest.mark.parametrize("name", ["t5", "llama"])
+def test_weights_stored_in_half_precision_are_not_widened(runs, open_reader, tmp_path, name):
+    given = runs[name].model.lm
+    type(given.model).from_pretrained(given.settings.model).bfloat16().save_pretrained(tmp_path)
+    given.tokenizer.save_pretrained(tmp_path)
+    wide, narrow = (open_reader(tmp_path, weights=kind).model.lm for kind in ("fp32", "auto"))
+    linear = [module for module in narrow.modules() if isinstance(module, CompactLinear)]
+    assert {module.weight.dtype for module in linear} == {torch.bfloat16}
+    assert narrow.fingerprint == wide.fingerprint
+    prompts = [prompt_of(wide)]
+    assert narrow.doubt(prompts) == pytest.approx(wide.doubt(prompts), rel=0.2, abs=0)
+
+
+_FOUR_THREADS = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from graphqa.readers.auto import AutoReader
+from graphqa.readers.base import Prompt
+
+prompts = [Prompt("Who is Ada?", "Who?", ("Ada",))]
+def read(name):
+    return AutoReader(AutoReader.settings_type(model=name, max_answer_tokens=4)).read(prompts)
+
+with ThreadPoolExecutor(4) as threads:
+    readings = list(threads.map(read, sys.argv[1:] * 2))
+assert readings == [read(name) for name in sys.argv[1:]] * 2
+"""
+
+
+def test_four_threads_load_and_read_in_a_cold_process(models):
+    subprocess.run(
+        [sys.executable, "-c", _FOUR_THREADS, models / "t5", models / "bart"], check=True
+    )
+
+
+@pytest.mark.parametrize(("machine", "engine"), [("aarch64", "x86"), ("x86_64", "qnnpack")])
+def test_without_int8_kernels_auto_is_exact(
+    runs, models, open_reader, monkeypatch, machine, engine
+):
+    monkeypatch.setattr(platform, "machine", lambda: machine)
+    monkeypatch.setattr(type(torch.backends.quantized), "engine", engine)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    exact, lm = runs["t5"].model.lm, open_reader(models / "t5", weights="auto").model.lm
+    assert lm.read([prompt_of(lm)]) == exact.read([prompt_of(lm)])
+    with pytest.raises(GraphQAError, match="no int8 kernels"):
+        open_reader(models / "t5", weights="int8").predict([example()])
+
+
+def test_a_clusters_variables_start_no_process_group(runs, models, open_reader, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    run = open_reader(models / "t5", weights="fp32")
+    assert run.predict([example()]) == runs["t5"].predict([example()])
+    assert not torch.distributed.is_initialized()
 
 
 def test_the_span_is_the_best_that_a_plain_search_finds(runs):
@@ -118,7 +224,7 @@ def test_reading_in_bf16_leaves_the_model_whole(models, open_reader, write_lines
     assert_close(dict(run.model.state_dict()), before, rtol=0, atol=0)
 
 
-@pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="needs int8 kernels")
+@pytest.mark.skipif(not _has_int8(CPU), reason="needs int8 kernels")
 def test_a_row_in_eight_bits_does_not_depend_on_its_batch():
     generator = torch.Generator().manual_seed(0)
     product = _int8(torch.randn(32, 16, generator=generator))
