@@ -3,11 +3,12 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from string import Formatter
 from typing import Any, ClassVar
 
+import numpy as np
 from pydantic import Field, PositiveInt, field_validator
 from torch import nn
 
@@ -64,6 +65,8 @@ class Prompt:
         passages: The text of each, in the order of their chain.
         candidates: The answers to choose from, if it is a choice.
         documents: Those that the passages come from, whole.
+        bias: For each character of `text`, what to add to the logits of attention on it, before
+            the setting `steering` scales that.
     """
 
     text: str
@@ -71,6 +74,7 @@ class Prompt:
     passages: tuple[str, ...]
     candidates: tuple[str, ...] = ()
     documents: tuple[Document, ...] = ()
+    bias: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     def declining_text(self, context: str) -> str:
         """The same question, with leave to say that the context does not answer it."""

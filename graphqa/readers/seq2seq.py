@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from inspect import signature
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from graphqa.errors import GraphQAError
+from graphqa.nn.steering import steered
 from graphqa.readers.base import NO_ANSWER, Prompt, Reading
 from graphqa.readers.comparisons import compared
 from graphqa.readers.local import LocalReader
@@ -43,11 +45,13 @@ class Seq2SeqReader(LocalReader):
         readings = {}
         for i, prompt in enumerate(prompts):
             if prompt.candidates:
-                scores = self.rank(states[i, mask[i]], prompt.candidates)
+                with steered(self.model, self._bias([prompt], int(mask[i].sum()))):
+                    scores = self.rank(states[i, mask[i]], prompt.candidates)
                 best = prompt.candidates[int(scores.argmax())]
                 readings[i] = Reading(best, scores.tolist(), float(scores.softmax(0).max()))
         if rest := [i for i in range(len(prompts)) if i not in readings]:
-            written = self._write(states[rest], mask[rest])
+            bias = self._bias([prompts[i] for i in rest], states.size(1))
+            written = self._write(states[rest], mask[rest], bias)
             for i, (ids, probability, cut) in zip(rest, written, strict=True):
                 answer = self.restore(prompts[i].text, ids)
                 readings[i] = Reading(answer, probability=probability, cut=cut)
@@ -160,18 +164,33 @@ class Seq2SeqReader(LocalReader):
         fused = self.model.config._attn_implementation
         self.model.set_attn_implementation("eager")  # the fused kernels keep no weights
         try:
-            output = self.model(
-                encoder_outputs=_wrapped(states),
-                labels=self._labels([answer]),
-                output_attentions=True,
-            )
+            with steered(self.model, self._bias([prompt], states.size(1))):
+                output = self.model(
+                    encoder_outputs=_wrapped(states),
+                    labels=self._labels([answer]),
+                    output_attentions=True,
+                )
         finally:
             self.model.set_attn_implementation(fused)
         weights = output.cross_attentions[-1][0].mean(0).amax(0).tolist()
         spans = self._spans(prompt.text, marks=True)
         return [(start, end, weight) for (start, end), weight in zip(spans, weights, strict=False)]
 
-    def _write(self, states: Tensor, mask: Tensor) -> list[tuple[list[int], float, bool]]:
+    def _bias(self, prompts: Sequence[Prompt], length: int) -> Tensor | None:
+        """`[prompts, length]`. A token takes the bias of its last character."""
+        if not self.settings.steering or all(prompt.bias is None for prompt in prompts):
+            return None
+        bias = torch.zeros(len(prompts), length)
+        for row, prompt in zip(bias, prompts, strict=True):
+            if prompt.bias is not None:
+                spans = self._spans(prompt.text, marks=True)[:length]
+                values = [prompt.bias[end - 1] if start < end else 0 for start, end in spans]
+                row[: len(spans)] = row.new_tensor(values)
+        return self.settings.steering * bias.to(self.model.device)
+
+    def _write(
+        self, states: Tensor, mask: Tensor, bias: Tensor | None = None
+    ) -> list[tuple[list[int], float, bool]]:
         """Each greedy answer's tokens, its probability, and whether it was cut.
 
         `generate` would carry finished answers along until the longest ends, and would follow the
@@ -184,18 +203,24 @@ class Seq2SeqReader(LocalReader):
         rows, cache = torch.arange(len(states), device=ids.device), _empty_cache()
         written: list[list[int]] = [[] for _ in states]
         likelihoods = states.new_zeros(len(states), dtype=torch.float)
-        for _ in range(min(self.settings.max_answer_tokens, self._positions - ids.size(1))):
-            logits = self._decode(states, mask, cache, decoder_input_ids=ids)
-            best, ids = logits[:, -1:].float().log_softmax(2).max(2)
-            likelihoods[rows] += best[:, 0]
-            for row, id in zip(rows.tolist(), ids[:, 0].tolist(), strict=True):
-                written[row].append(id)
-            going = [at for at, id in enumerate(ids[:, 0].tolist()) if id not in self._endings]
-            if not going:
-                break
-            if len(going) < len(rows):
-                cache.batch_select_indices(rows.new_tensor(going))
-                rows, ids, states, mask = rows[going], ids[going], states[going], mask[going]
+        with ExitStack() as steering:
+            steering.enter_context(steered(self.model, bias))
+            for _ in range(min(self.settings.max_answer_tokens, self._positions - ids.size(1))):
+                logits = self._decode(states, mask, cache, decoder_input_ids=ids)
+                best, ids = logits[:, -1:].float().log_softmax(2).max(2)
+                likelihoods[rows] += best[:, 0]
+                for row, id in zip(rows.tolist(), ids[:, 0].tolist(), strict=True):
+                    written[row].append(id)
+                going = [at for at, id in enumerate(ids[:, 0].tolist()) if id not in self._endings]
+                if not going:
+                    break
+                if len(going) < len(rows):
+                    cache.batch_select_indices(rows.new_tensor(going))
+                    rows, ids, states, mask = rows[going], ids[going], states[going], mask[going]
+                    steering.close()
+                    steering.enter_context(
+                        steered(self.model, bias if bias is None else bias[rows])
+                    )
         marks = {*self.tokenizer.all_special_ids, *self._endings} - {self.tokenizer.unk_token_id}
         return [
             ([id for id in answer if id not in marks], probability, answer[-1] not in self._endings)

@@ -3,7 +3,14 @@
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from graphqa.readers.base import ReaderSettings
 
@@ -16,6 +23,7 @@ class LanguageModelSettings(ReaderSettings):
     adjustable = ReaderSettings.adjustable | {
         "weights",
         "compare_apart",
+        "steering",
         "instruction",
         "timeout",
         "retries",
@@ -26,6 +34,8 @@ class LanguageModelSettings(ReaderSettings):
     """The precision that a local model reads in. auto is the fastest that the processor has."""
     compare_apart: bool = False
     """A sequence-to-sequence model reads apart the two things that a question compares."""
+    steering: NonNegativeFloat = 0.0
+    """The strength of the evidence graph's prior on such a model's decoder; 0 turns it off."""
     instruction: str = (
         "Reply with the answer alone: a name, a number, yes or no, or a few words. "
         "If a list or steps are asked for, give all of them."

@@ -2,7 +2,9 @@ import platform
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -92,6 +94,22 @@ def test_answers_that_end_at_different_steps_are_those_written_alone(open_reader
     assert len({len(ids) for ids in plain}) > 1
     answers = lm.tokenizer.batch_decode(plain, skip_special_tokens=True)
     assert [reading.answer for reading in lm.read(prompts)] == answers
+
+
+def test_each_prompts_bias_steers_what_is_written_and_chosen(open_reader):
+    run = open_reader("google/flan-t5-small", weights="fp32", max_answer_tokens=12, steering=1)
+    lm, places = run.model.lm, ("Tarn", "Old Port of Vell")
+    prompt = prompt_of(lm, f"Ada was born in {places[0]}. Ada was born in {places[1]}.")
+
+    def favouring(place):
+        bias, other = np.zeros(len(prompt.text)), places[place == "Tarn"]
+        for name, weight in [(place, 1), (other, -20)]:
+            bias[prompt.text.index(name) :][: len(name)] = weight
+        return replace(prompt, bias=bias)
+
+    written = [favouring(place) for place in places]
+    prompts = written + [replace(own, candidates=places) for own in written]
+    assert [reading.answer for reading in lm.read(prompts)] == [*places, *places]
 
 
 @pytest.mark.parametrize("name", [*KINDS, "t5"])
