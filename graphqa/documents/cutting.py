@@ -6,19 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise, zip_longest
 
+from graphqa.documents.dates import fields_date
 from graphqa.documents.layout import laid_out
 from graphqa.documents.outline import MAX_NAME_CHARACTERS, Block, Link, Outline, divided
 from graphqa.documents.passage import Passage
-from graphqa.documents.titles import document_title, same_name, stem_title
+from graphqa.documents.titles import dated, document_title, same_name, stem_title
+from graphqa.text.sentences import sentence_spans
 
 # Code and table rows up to this long are not cut, whatever the length of a passage.
 WHOLE_CHARACTERS = 4_000
 _VERY_SHORT = 100
-# The places to cut at, best first. A full stop after an initial or `Dr` ends no sentence.
-_SENTENCE_END = re.compile(
-    r"""(?<!\b[A-Z])(?<!\b(?:Dr|Mr|Ms|St|No|vs))(?<!\bMrs)[.!?]["'”’)\]]*\s+(?![\sa-z])|[。！？]"""
-)
-_LINE_END, _SPACE = re.compile(r"\n"), re.compile(r"\s")
 _FENCE = re.compile(r"[ >]*(`{3,}|~{3,})(?=.{0,80}\n)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -41,27 +38,30 @@ def to_passages(outline: Outline, stem: str, max_characters: int) -> list[Passag
         if block.text.strip()
     ]
     blocks = blocks if outline.verbatim else list(laid_out(blocks))
-    own_title, named = document_title(replace(outline, blocks=blocks), stem), stem_title(stem)
+    whole_title, named = document_title(replace(outline, blocks=blocks), stem), stem_title(stem)
     # Links lead to a file by its name, whatever its title is.
-    also = [named] if own_title and named and not same_name(own_title, named) else []
-    aliases = tuple(dict.fromkeys(map(composed, [*outline.aliases, *also])))
-    passages = []
-    for section in _sections(blocks, own_title):
-        title, headings = composed(section.title), tuple(map(composed, section.headings))
+    also = [named] if whole_title and named and not same_name(whole_title, named) else []
+    fields = tuple((composed(name), composed(value)) for name, value in outline.fields)
+    stated_date, passages = fields_date(fields), []
+    for section in _sections(blocks, whole_title):
+        title, date = dated(section.title, stem)
+        title = section.title if outline.title or section.title == named else title
+        names = [*outline.aliases, *also, *[section.title] * (title != section.title)]
+        first = Passage(
+            text="",
+            title=composed(title),
+            headings=tuple(map(composed, section.headings)),
+            document=section.document,
+            aliases=tuple(dict.fromkeys(map(composed, names))),
+            date=stated_date or date,
+            fields=fields,
+        )
         for block in _packed(section.blocks, outline, max_characters):
-            names = (composed(name) for _, name in (*section.links, *block.links))
-            links = dict.fromkeys(name for name in names if 0 < len(name) <= MAX_NAME_CHARACTERS)
+            targets = (composed(name) for _, name in (*section.links, *block.links))
+            links = tuple(dict.fromkeys(n for n in targets if 0 < len(n) <= MAX_NAME_CHARACTERS))
+            text = composed(block.text)
             passages.append(
-                Passage(
-                    text=composed(block.text),
-                    title=title,
-                    headings=headings,
-                    page=block.page,
-                    line=block.line,
-                    document=section.document,
-                    aliases=aliases,
-                    links=tuple(links),
-                )
+                replace(first, text=text, page=block.page, line=block.line, links=links)
             )
     return passages
 
@@ -78,16 +78,13 @@ def composed(text: str) -> str:
 
 def parts(text: str, size: int, *, by_line: bool = False) -> Iterator[tuple[int, str]]:
     """A text in parts of at most `size` characters, each with where it begins."""
-    marks = (_LINE_END, _SPACE) if by_line else (_SENTENCE_END, _LINE_END, _SPACE)
     start = 0
     while start < len(text):
         end = start + size
         if end < len(text):
             # Leave enough for the last part to mean something.
             end = min(end, max(len(text) - size // 4, start + size // 2))
-            cuts = (list(mark.finditer(text, start + size // 3, end)) for mark in marks)
-            end = next((found[-1].end() for found in cuts if found), end)
-            end = max(end, start + 1)
+            end = start + max(_last_cut(text[start : end + 1], size // 3, by_line=by_line), 1)
         part = text[start:end].rstrip()
         if part:
             first = len(part) - len(part.lstrip())
@@ -95,6 +92,13 @@ def parts(text: str, size: int, *, by_line: bool = False) -> Iterator[tuple[int,
                 first = part.rfind("\n", 0, first) + 1
             yield start + first, part[first:]
         start = end
+
+
+def _last_cut(text: str, earliest: int, *, by_line: bool) -> int:
+    """Before the last sentence, or else the last line or word, of a text one character too long."""
+    sentence = 0 if by_line else max((start for start, _ in sentence_spans(text)), default=0)
+    line, word = text.rfind("\n", 0, -1) + 1, max(map(text[:-1].rfind, " \t\xa0\u3000")) + 1
+    return next((cut for cut in (sentence, line, word) if cut > earliest), len(text) - 1)
 
 
 def _sections(blocks: list[Block], title: str | None) -> list[_Section]:
@@ -156,32 +160,26 @@ def _packed(blocks: list[Block], outline: Outline, size: int) -> Iterator[Block]
 
 def _pieces(blocks: list[Block], size: int) -> Iterator[tuple[Block, list[str]]]:
     """Blocks that fit in a passage, each with the lead-ins to repeat if it begins one."""
-    ancestors: list[Block] = []
-    introduced = False
-    for previous, block in zip([None, *blocks], blocks, strict=False):
+    introduced, placed = False, blocks[:1]
+    for previous, block in pairwise(blocks):
         if block.kind != "row":
-            introduced = (
-                block.kind in ("code", "header")
-                and previous is not None
-                and previous.depth == block.depth
-                and previous.text.endswith(":")
-            )
-        if introduced:
-            block = replace(block, depth=block.depth + 1)
+            is_shown = block.kind in ("code", "header") and previous.depth == block.depth
+            introduced = is_shown and previous.text.endswith(":")
+        placed.append(replace(block, depth=block.depth + 1) if introduced else block)
+    ancestors: list[Block] = []
+    for block, following in zip_longest(placed, placed[1:]):
         while ancestors and ancestors[-1].depth >= block.depth:
             ancestors.pop()
+        ends = (0, len(ancestors) - 1)
         leads = [
-            above.text[:WHOLE_CHARACTERS]
-            if above.kind == "header"
-            else _lead_in(above.text, size // 4)
-            for above in ancestors
-            if above.kind == "header" or above is ancestors[0] or above is ancestors[-1]
+            lead.text for n, lead in enumerate(ancestors) if n in ends or lead.kind == "header"
         ]
         room = max(size - sum(len(lead) + 2 for lead in leads), size // 3, 1)
         for piece in _cut(block, room):
             yield piece, leads
-        if block.kind != "code" and block.kind != "fields":
-            ancestors.append(block)
+        if following and following.depth > block.depth and block.kind not in ("code", "fields"):
+            longest = WHOLE_CHARACTERS if block.kind == "header" else size // 4
+            ancestors.append(replace(block, text=_lead_in(block.text, longest)))
 
 
 def _cut(block: Block, room: int) -> Iterator[Block]:
@@ -207,13 +205,14 @@ def _lead_in(text: str, size: int) -> str:
     if len(text) <= size:
         return text
     tail = text[len(text) - size :]
-    cut = _SENTENCE_END.search(tail[:-1]) or _SPACE.search(tail)
-    return tail[cut.end() if cut else 0 :].lstrip()
+    sentences = sentence_spans(tail)
+    return tail[sentences[1][0] :] if sentences[1:] else re.sub(r"^\S*\s+", "", tail)
 
 
 def _gap(one: Block, other: Block, outline: Outline) -> str:
     if outline.verbatim and one.line and other.line:
-        return "\n" * (other.line - one.line - one.text.count("\n")) or " "
+        lines = other.line - one.line - one.text.count("\n")
+        return "\n" * lines or ("\n" if {one.kind, other.kind} & {"header", "row"} else " ")
     return "\n" if other.kind in ("item", "row") else "\n\n"
 
 

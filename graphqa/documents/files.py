@@ -6,47 +6,39 @@ import re
 import stat
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TextIO
 
 from graphqa.documents.cutting import encodable, to_passages
-from graphqa.documents.markdown import read_markdown, read_text
+from graphqa.documents.markdown import read_text
 from graphqa.documents.outline import Outline, Unreadable, one_line, some
 from graphqa.documents.passage import Passage
-from graphqa.documents.records import read_collection, read_table
+from graphqa.documents.records import Reading
 from graphqa.errors import GraphQAError
 from graphqa.storage.files import check_encoding, open_text
 
 #: Raise it whenever a file would give other passages, so that a corpus reads its files again.
 PARSER_VERSION = 2
-_KINDS = {
-    suffix: kind
-    for kind, suffixes in {
-        "text": ["", ".txt", ".text"],
-        "markdown": [".md", ".markdown", ".mdx"],
-        "rst": [".rst"],
-        "html": [".html", ".htm", ".xhtml"],
-        "pdf": [".pdf"],
-        "word": [".docx"],
-        "table": [".csv", ".tsv"],
-        "collection": [".json", ".jsonl", ".ndjson"],
-    }.items()
-    for suffix in suffixes
+# The suffixes of each kind of file, and its reader in this package.
+_READERS = {
+    "text": (" .txt .text", "markdown.read_text"),
+    "markdown": (".md .markdown", "markdown.read_markdown"),
+    "mdx": (".mdx", "markdown.read_mdx"),
+    "rst": (".rst", "rst.read_rst"),
+    "html": (".html .htm .xhtml", "html.read_html"),
+    "table": (".csv .tsv", "records.read_table"),
+    "collection": (".json .jsonl .ndjson", "records.read_collection"),
+    "pdf": (".pdf", "pdf.read_pdf"),
+    "word": (".docx .docm .dotx", "word.read_word"),
 }
-_OTHER_DOCUMENTS = {
-    ".doc",
-    ".epub",
-    ".odp",
-    ".ods",
-    ".odt",
-    ".ppt",
-    ".pptx",
-    ".rtf",
-    ".xls",
-    ".xlsx",
-}
+_KINDS = {suffix: kind for kind, (names, _) in _READERS.items() for suffix in names.split(" ")}
+# Their readers take a path, and the others text.
+_BINARY = {"pdf", "word", "sheets", "slides", "epub", "mail"}
+_OTHER_DOCUMENTS = {".doc", ".msg", ".odp", ".ods", ".odt", ".ppt", ".rtf", ".xls"}
+_OTHER_DOCUMENTS |= {".epub", ".pptx", ".xlsx"}
 _UNSUPPORTED = (
     "not of a kind that is read. Save it as text, Markdown, reStructuredText, HTML, PDF, DOCX, CSV "
     "or JSON."
@@ -56,12 +48,15 @@ MAX_BYTES = defaultdict(
     rst=5_000_000,
     pdf=1_000_000_000,
     word=500_000_000,
+    sheets=500_000_000,
+    slides=1_000_000_000,
+    epub=500_000_000,
+    mail=2_000_000_000,
     table=2_000_000_000,
     collection=2_000_000_000,
 )
 _MANIFESTS = {"corpus.json", "store.json", "run.json", "index.json"}
 _MANIFEST_BYTES = 100_000_000
-_CHARSET = re.compile(r"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
 _SKIPPED_LINES = 6
 
 
@@ -181,8 +176,13 @@ def split_text(text: str, title: str = "", max_characters: int = 1000) -> list[P
     """A string's passages, cut as those of a text file are."""
     _check_length(max_characters)
     outline = read_text(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
-    outline.title = title
+    outline.title = title or outline.title
     return to_passages(outline, "", max_characters)
+
+
+def keeps_lines(path: Path) -> bool:
+    """Whether a file's passages are its own lines, so that a sentence's line can be counted."""
+    return _KINDS.get(_suffix(path.name), "text") in ("text", "markdown", "mdx")
 
 
 def describe_skipped(skipped: Mapping[Path, str]) -> list[str]:
@@ -244,7 +244,7 @@ def _too_large(kind: str) -> Unreadable:
     return Unreadable(f"larger than the limit of {MAX_BYTES[kind]:,} bytes. Split it.")
 
 
-def _read(path: Path, encoding: str | None, size: int) -> tuple[list[Passage], list[str]]:
+def _read(path: Path, encoding: str | None, size: int) -> Reading:
     suffix, status = _suffix(path.name), path.stat()
     kind = _KINDS.get(suffix, "text")
     if suffix in _OTHER_DOCUMENTS:
@@ -255,45 +255,56 @@ def _read(path: Path, encoding: str | None, size: int) -> tuple[list[Passage], l
         raise _too_large(kind)
     name = path.name[:-3] if path.name.lower().endswith(".gz") else path.name
     stem = name[: len(name) - len(suffix)]
+    # A parser's library is imported only once a file needs it.
+    module, function = _READERS[kind][1].split(".")
+    reader = getattr(import_module(f"graphqa.documents.{module}"), function)
+    if kind in _BINARY:
+        return _cut(reader(path), stem, size)
 
-    def cut(outline: Outline) -> tuple[list[Passage], list[str]]:
-        return to_passages(outline, stem, size), outline.losses
-
-    def decode(encoding: str | None) -> tuple[list[Passage], list[str]]:
+    def decode(encoding: str | None) -> Reading:
         with open_text(path, encoding) as file:
             lines = _lines(file, kind)
             if kind == "collection":
-                return read_collection(lines, size)
+                return reader(lines, stem, size)
             if kind == "table":
-                return read_table(lines, stem, "\t" if suffix == ".tsv" else ",", size)
-            return cut(_reader(kind)("".join(lines)))
+                return reader(lines, stem, size, "\t" if suffix == ".tsv" else ",")
+            return _cut(reader("".join(lines)), stem, size)
 
-    if kind in ("pdf", "word"):
-        return cut(_reader(kind)(path))
-    try:
-        # A folder's files differ, so `encoding` must not garble those that are in UTF-8.
-        return decode(None)
-    except GraphQAError as error:
-        if not isinstance(error.__cause__, UnicodeDecodeError):
-            raise
-        with open_text(path, errors="replace") as file:
-            start = file.read(8192)
-        if "\0" in start and not encoding:
-            raise Unreadable("binary.") from None
-        if kind == "html" and (declared := _CHARSET.search(start)):
-            # Browsers read these as cp1252, and pages rely on it.
-            is_western = declared[1].lower() in ("iso-8859-1", "latin1", "us-ascii")
-            encoding = encoding or ("cp1252" if is_western else declared[1])
-        if encoding:
-            return decode(encoding)
-        raise
+    declared = _declared_encoding(path) if kind == "html" else None
+    # UTF-8 comes first: a folder's files differ, and `encoding` must not garble those.
+    choices = [None, *filter(None, (declared, encoding))]
+    if "2022" in (declared or ""):
+        choices[:2] = declared, None  # ISO-2022 has seven bits, and so passes for UTF-8
+    for choice in choices:
+        try:
+            return decode(choice)
+        except GraphQAError as error:
+            if not isinstance(error.__cause__, UnicodeDecodeError):
+                raise
+            refusal = error
+    with open_text(path, errors="replace") as file:
+        raise Unreadable("binary.") if "\0" in file.read(8192) else refusal
 
 
-def _reader(kind: str) -> Callable[..., Outline]:
-    """A parser's library is imported only once a file needs it."""
-    if kind in ("text", "markdown"):
-        return read_text if kind == "text" else read_markdown
-    return getattr(import_module(f"graphqa.documents.{kind}"), f"read_{kind}")
+def _declared_encoding(path: Path) -> str | None:
+    """The one that a browser would take a web page's declaration for, unless that is UTF-8."""
+    from w3lib.encoding import html_body_declared_encoding
+
+    with open_text(path, errors="replace") as file:
+        declared = html_body_declared_encoding(file.read(8192))
+    # The standard decodes GBK as its superset.
+    return {"utf-8": None, "gbk": "gb18030"}.get(declared or "", declared)
+
+
+def _cut(found: Outline | list[Outline], stem: str, size: int) -> Reading:
+    """A mailbox or a workbook has an outline for each of its documents."""
+    passages: list[Passage] = []
+    outlines = found if isinstance(found, list) else [found]
+    for outline in outlines:
+        cut = to_passages(outline, stem, size)
+        first = passages[-1].document + 1 if passages else 0
+        passages += [replace(p, document=first + p.document) for p in cut] if first else cut
+    return passages, [loss for outline in outlines for loss in outline.losses]
 
 
 def _lines(file: TextIO, kind: str) -> Iterator[str]:

@@ -95,7 +95,7 @@ def column_names(headers: Sequence[Sequence[str]], *, merged: bool = False) -> l
     """
     names: list[list[str]] = []
     for column in zip_longest(*headers, fillvalue=""):
-        words = [one_line(text) for text in column]
+        words = [one_line(text) if text.strip("-–— ") else "" for text in column]
         if merged and names and any(words):
             first = next(level for level, word in enumerate(words) if word)
             words[:first] = names[-1][:first]
@@ -126,7 +126,8 @@ def _goes_on(header: Sequence[Sequence[str]], rest: Sequence[Sequence[str]]) -> 
         return is_grouped and bool(pairs[0][0]) and not pairs[0][1] and named[0] != ""
     if all(map(_YEAR.fullmatch, labels)):
         return is_grouped and len(labels) > 1
-    return is_grouped or not others or len(set(labels)) > 1 or all(map(_UNIT.fullmatch, labels))
+    are_names = len(set(labels)) > 1 and not any(map(str.isdecimal, "".join(labels)))
+    return is_grouped or not others or are_names or all(map(_UNIT.fullmatch, labels))
 
 
 def _filled(rows: list[list[Cell]]) -> list[list[Cell]]:

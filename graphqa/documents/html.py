@@ -21,6 +21,7 @@ from graphqa.documents.outline import (
     numeral,
     one_line,
     raised,
+    struck_loss,
 )
 from graphqa.documents.styles import Styles
 
@@ -71,8 +72,7 @@ def read_html(text: str) -> Outline:
         raise Unreadable("a page that graphqa wrote.")
     outline = Outline([], metadata_title=root.xpath("string(//title[not(ancestor::svg)])"))
     outline.fields = [(name, meta[key]) for key, name in _FIELDS.items() if meta.get(key)]
-    if struck := _as_shown(root, Styles(sheets)):
-        outline.losses.append(f"text that is struck out is not read ({struck:,} in all)")
+    outline.losses = struck_loss(_as_shown(root, Styles(sheets)))
     outline.blocks = [block for block in _blocks(root, 0) if block.text]
     if not outline.blocks and "<script" in text:
         raise Unreadable("a page whose text only its scripts write. Save it from a browser.")
@@ -84,10 +84,11 @@ def _as_shown(root: HtmlElement, styles: Styles) -> int:
     for element in [*root.iter(*_UNSEEN_TAGS)]:
         element.drop_tree()
     effects = {element: styles.effect(element) for element in root.iterdescendants()}
-    struck = 0
+    struck, most = 0, 0.9 * len(one_line(root.text_content()))
     for element, effect in effects.items():
-        # A page may hide its body until a script runs, and a formula beside a picture of it.
-        is_hidden = effect == "hidden" and element.tag != "body" and element.find("math") is None
+        # A page may hide all of itself until a script runs, and a formula beside a picture of it.
+        is_hidden = effect == "hidden" and element.find("math") is None
+        is_hidden = is_hidden and len(one_line(element.text_content())) < most
         if is_hidden or effect == "struck" or _is_left_out(element):
             struck += effect == "struck" and bool(element.text_content().strip())
             element.drop_tree()
@@ -102,7 +103,7 @@ def _shown(element: HtmlElement, effect: str | None) -> str | None:
     tag, kind = element.tag, element.get("type", "text").lower()
     if tag == "br":
         return "\n"
-    if tag == "input" and kind in ("checkbox", "radio"):
+    if tag == "input" and kind in ("checkbox", "radio") and element.get("role") != "button":
         return " [x] " if "checked" in element.attrib else " [ ] "
     if tag == "input":
         return f" {element.get('value', '')} " if kind in _TYPED else ""
@@ -138,7 +139,7 @@ def _is_left_out(element: HtmlElement) -> bool:
     # KaTeX writes a formula twice: as MathML, and as glyphs placed one by one.
     if element.get("role") in _NAVIGATION_ROLES or element.get("class") == "katex-html":
         return True
-    if element.get("hidden") not in (None, "until-found"):
+    if element.get("hidden") not in (None, "until-found") and element.get("role") != "tabpanel":
         # lxml lets an unclosed paragraph run on over HTML5's sections, which are not hidden.
         return element.tag != "p" or not any(child.tag in _BLOCKS for child in element)
     if element.tag == "a" and element.get("href", "").startswith("#"):

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from graphqa.documents.cutting import parts
+from graphqa.documents.front_matter import read_front_matter
+from graphqa.documents.layout import laid_out
 from graphqa.documents.outline import (
     MAX_NAME_CHARACTERS,
     Block,
@@ -15,8 +17,12 @@ from graphqa.documents.outline import (
     Outline,
     divided,
     linked_stem,
+    lowered,
     one_line,
+    raised,
+    struck_loss,
 )
+from graphqa.documents.plain import read_header, with_chapters
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -26,9 +32,26 @@ if TYPE_CHECKING:
 # Without one of these a text is mere paragraphs, and needs no parser.
 _MARKUP = re.compile(r"^[ \t]|^(?:[-#=*+_>~<]|\d+[.)])|[`\[|]", re.MULTILINE)
 _PARAGRAPH = re.compile(r"^.+(?:\n.+)*", re.MULTILINE)
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|$)", re.DOTALL)
 _WIKI_LINK = re.compile(r"\[\[([^\[\]\n]+)\]\]")
-_COMMENT = re.compile(r"\s*<!--(?:(?!-->).)*-->\s*", re.DOTALL)
+# What a reader of the rendered page does not see as it is written. No part scans past the next
+# of its kind, so that marks which are never closed take linear time.
+_DISGUISED = (
+    r"<!--(?:(?!<!--).)*?-->|\{\s?/\*(?:(?!\{\s?/\*).)*?\*/\s?\}|(?<!\S)%%(?:(?!%%).)*+%%(?!\w)"
+    r"|^\[(?://|comment)\]: *(?:#|<>)[^\n]*"
+    r"|^import (?:[\w\s{},*]{1,500} from )?['\"][^\n]*"
+    r"|(?P<tildes>(?<!~)~~(?![\s~])(?:(?!~~|\n\n).)++(?<!\s)~~(?!~))"
+    r"|<(?P<tag>su[bp]|del|s|strike|script|style)(?:\s[^<>]*)?>"
+    r"(?P<words>(?:(?!</?(?P=tag)\b).)*+)</(?P=tag)>"
+    r"|(?P<checkbox><input\s(?=[^<>]*checkbox)[^<>]*>)"
+    r"|<(?P<hider>div|span|p)(?=[^<>]*(?:display: ?none|\shidden[\s>]))\s[^<>]*>"
+    r"(?:(?!</?(?P=hider)\b).)*+</(?P=hider)>"
+)
+_MDX = (
+    r"|^export (?:const|let|var|function|default|\{)(?:(?!\n\n).)*+"
+    r"|(?P<component></?[A-Z][\w.]*+(?:\s(?:=>|[^<>])*+)?/?>)"
+)
+_INLINE_CODE = r"|(?P<code>(?<!`)(?P<ticks>`++)(?:(?!\n\n).){1,1000}?(?<!`)(?P=ticks)(?!`)|\\.)"
+_LABEL = re.compile(r"""\b(?:label|title|description)=(?:"([^"\n]*)"|'([^'\n]*)')""")
 _UNWRAPPED = re.compile(r"""^.{200,}[.!?]["'”)]{0,2} {0,2}\n""", re.MULTILINE)
 # Some inline rules take time by the square of a paragraph's length.
 _INLINE_CHARACTERS = 10_000
@@ -45,50 +68,72 @@ _KINDS: dict[str, Kind] = {
 def read_text(text: str) -> Outline:
     """People write headings, lists and fences in plain text as they do in Markdown."""
     blocks = [line for block in _blocks(text, plain=True) for line in _long_lines(block)]
-    return Outline(blocks, verbatim=True, loose=True)
-
-
-def read_markdown(text: str) -> Outline:
-    outline = Outline([], verbatim=True)
-    if (front := _FRONT_MATTER.match(text)) and _read_front_matter(front, outline):
-        text = "\n" * front[0].count("\n") + text[front.end() :]
-    outline.blocks += _blocks(text, plain=False)
-    if front and not outline.blocks:
-        line = front[0].count("\n", 0, front.start(1)) + 1
-        outline.blocks.append(Block("fields", front[1].rstrip(), line=line))
+    is_marked = sum(block.kind == "heading" for block in blocks) > 1
+    book = None if is_marked or len(blocks) < 4 else with_chapters(blocks)
+    outline = Outline(book or blocks, verbatim=True, loose=not book)
+    read_header(text, outline)
     return outline
 
 
-def _read_front_matter(front: re.Match[str], outline: Outline) -> bool:
-    """Whether it is front matter at all, and not text between two rules."""
-    import yaml
+def read_markdown(text: str, *, mdx: bool = False) -> Outline:
+    outline = Outline([], verbatim=True)
+    body = read_front_matter(text, outline)
+    for block in outline.blocks:
+        block.links = [(link[0], _wiki_target(link[1])) for link in _WIKI_LINK.finditer(block.text)]
+    shown = _as_shown(body, outline, mdx=mdx)
+    if body is text:
+        read_header(shown, outline)
+    outline.blocks += _blocks(shown, plain=False)
+    return outline
 
-    lines, first = front[1].split("\n"), front[0].count("\n", 0, front.start(1)) + 1
-    try:
-        # Composed and not loaded, so that `title: 1984` and `title: No` stay text.
-        root = yaml.compose(front[1], yaml.BaseLoader)
-    except yaml.YAMLError:
-        if not re.match(r"[\w-]+:", front[1]):
-            return False
-        outline.losses.append("its front matter is not valid YAML, and is read as text")
-        outline.blocks.append(Block("fields", front[1].rstrip(), line=first))
-        return True
-    if not isinstance(root, yaml.MappingNode):
-        return False
-    starts = [front[1].count("\n", 0, key.start_mark.index) for key, _ in root.value]
-    for (key, node), (start, end) in zip(root.value, pairwise([*starts, len(lines)]), strict=True):
-        name = key.value.lower() if isinstance(key.value, str) else ""
-        if name == "title" and isinstance(node.value, str):
-            outline.title = one_line(node.value)
-        elif name in ("alias", "aliases") and not isinstance(node, yaml.MappingNode):
-            scalar = isinstance(node.value, str)
-            names = node.value.split(",") if scalar else [item.value for item in node.value]
-            outline.aliases += tuple(n.strip() for n in names if isinstance(n, str) and n.strip())
+
+def read_mdx(text: str) -> Outline:
+    return read_markdown(text, mdx=True)
+
+
+def _as_shown(text: str, outline: Outline, *, mdx: bool) -> str:
+    """Without comments, imports and struck text, and with every line in its place."""
+    disguised, flags = _DISGUISED + _MDX * mdx, re.DOTALL | re.MULTILINE
+    if not re.search(disguised, text, flags):
+        return text
+    pattern = re.compile(disguised + _INLINE_CODE, flags)
+    starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+    # MDX has no indented code: what is inside a component is indented.
+    kinds = ("fence",) if mdx else ("fence", "code_block")
+    code = [token.map for token in _parser(False).parse(text) if token.type in kinds and token.map]
+    pieces, position, struck = [], 0, 0
+    code.reverse()
+    while match := pattern.search(text, position):
+        while code and starts[code[-1][1]] <= match.start():
+            code.pop()
+        if code and starts[code[-1][0]] <= match.start():
+            end = starts[code.pop()[1]]
+            pieces.append(text[position:end])
         else:
-            text = "\n".join(lines[start:end]).rstrip()
-            links = [(link[0], _wiki_target(link[1])) for link in _WIKI_LINK.finditer(text)]
-            outline.blocks.append(Block("fields", text, line=first + start, links=links))
-    return True
+            words, end = _words(match), match.end()
+            end += (
+                not words and text[match.start() - 1 : match.start()] == text[end : end + 1] == " "
+            )
+            struck += bool(match["tildes"]) or match["tag"] in ("del", "s", "strike")
+            lines = "\n" * (match[0].count("\n") - words.count("\n"))
+            pieces += [text[position : match.start()], words, lines]
+        position = end
+    outline.losses += struck_loss(struck)
+    return "".join(pieces) + text[position:]
+
+
+def _words(match: re.Match[str]) -> str:
+    before, after = match.string[match.start() - 1], match.string[match.end() : match.end() + 1]
+    if match["tag"] == "sup":
+        return raised(match["words"], after)
+    if match["tag"] == "sub":
+        # People also use it for small print.
+        return match["words"] if before.isspace() else lowered(match["words"], before, after)
+    if match.lastgroup == "component":
+        return "".join(f"{''.join(label)} " for label in _LABEL.findall(match[0]))
+    if match["checkbox"]:
+        return "[x]" if "checked" in match[0] else "[ ]"
+    return match["code"] or ""
 
 
 def _blocks(text: str, *, plain: bool) -> list[Block]:
@@ -123,7 +168,8 @@ def _parsed(text: str, *, plain: bool) -> Iterator[Block]:
             kind, depth = "item" if kind == "prose" else kind, lists
         source = "\n".join(lines[start:end]).rstrip()
         opens_item, read_to = False, end
-        if token.type == "html_block" and _COMMENT.fullmatch(source):
+        if token.type == "html_block" and "<table" in source and "</table>" in source:
+            yield from _html(source, depth, start)
             continue
         # Inline parsing is most of the parser's time, and only headings and links need it.
         inline: list[Token] = []
@@ -140,6 +186,16 @@ def _parsed(text: str, *, plain: bool) -> Iterator[Block]:
                 inline += parser.inline.parse(part, parser, references, [])
         yield Block(kind, source, depth, start + 1, links=list(_links(inline)))
     yield from _passed_over(lines, read_to, len(lines))
+
+
+def _html(source: str, depth: int, lines_before: int) -> Iterator[Block]:
+    """A table written in HTML, as rows."""
+    from graphqa.documents.html import read_html
+
+    for block in laid_out(read_html(source).blocks):
+        block.depth += depth * (block.kind != "heading")
+        block.line = lines_before + (block.line or 1)
+        yield block
 
 
 def _passed_over(lines: list[str], start: int, end: int) -> Iterator[Block]:

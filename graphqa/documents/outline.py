@@ -162,6 +162,10 @@ def numeral(number: int, style: str = "1") -> str:
     return (text.upper() if style.isupper() else text) or str(number)
 
 
+def struck_loss(count: int) -> list[str]:
+    return [f"text that is struck out is not read ({count:,} in all)"] if count else []
+
+
 def list_item(marker: str, blocks: list[Block], depth: int) -> list[Block]:
     """The blocks inside an item, of which the first gets the item's marker."""
     if blocks and blocks[0].kind == "prose":

@@ -1,46 +1,112 @@
 """Collections and tables, in which each record or row is a document."""
 
-import csv
 import json
 import re
-import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice, zip_longest
+from statistics import median
 from typing import Any
 
 from graphqa.documents.cutting import composed, parts
+from graphqa.documents.dates import fields_date
+from graphqa.documents.grids import column_names, count_headers, is_number
 from graphqa.documents.outline import MAX_NAME_CHARACTERS, Unreadable, one_line, some
 from graphqa.documents.passage import Passage
-from graphqa.documents.titles import stem_title
-from graphqa.storage.files import csv_rows
+from graphqa.documents.titles import stem_date, stem_title
+from graphqa.text.tables import BadTable, Row, Table
 
 RECORD_CHARACTERS = 10_000
-_TEXT_FIELDS = ("text", "contents", "content", "paragraph_text", "body", "sentences")
-_SEPARATORS = ",;\t|"
-_NUMBER = re.compile(r"(?!(19|20)\d\d$)-?\d+([.,]\d+)*")
-_SAMPLE_LINES = 50
-_CELL_CHARACTERS = 50_000_000
-# `csv_rows` lifts a limit of the whole process while it reads.
-_CSV_LOCK = threading.Lock()
+_TEXT_FIELDS = ["text", "contents", "content", "paragraph_text", "body", "sentences"]
+_TEXT_FIELDS += ["passage", "passage_text", "page_content", "abstract"]
+_ID_FIELDS = ["_id", "id", "doc_id", "docid", "docno", "document_id", "passage_id", "pid"]
+_COLLECTION_COLUMNS = {*_TEXT_FIELDS, *_ID_FIELDS, "title", "url", ""}
+_PACKED_TITLE = re.compile(r'(?:"(.{1,200})"|(.{1,200}))\n\s*(?=\S)')
+_ID = re.compile(r"\S*\d\S*|\w+[_:/-]\S+")
+_SAMPLE_ROWS, _SENTENCE_WORDS = 50, 5
+
+# A file's passages, and what it holds and they do not.
+Reading = tuple[list[Passage], list[str]]
 
 
-def read_collection(lines: Iterator[str], size: int) -> tuple[list[Passage], list[str]]:
-    """The passages, and what was lost."""
-    passages, textless = [], []
+def read_collection(lines: Iterator[str], stem: str, size: int) -> Reading:
     records = ((line, record) for line, value in _values(lines) for record in _records(value))
-    for document, (line, (title, text)) in enumerate(records):
-        if not text.strip():
-            textless.append(document + 1)
-        for part in _record_parts(composed(text), size):
-            passages.append(Passage(part, composed(title), line=line, document=document))
-    if textless and not passages:
+    passages, losses = _collected(records, stem, size)
+    if losses and not passages:
         raise Unreadable(
             'not a collection. Give records with "title" and "text", or an object from titles to '
             "lists of sentences."
         )
+    return passages, losses
+
+
+def read_table(lines: Iterator[str], stem: str, size: int, usual: str = ",") -> Reading:
+    try:
+        return table_passages(Table(lines, usual=usual), stem, size)
+    except BadTable as error:
+        raise Unreadable(
+            f"not a valid table: {error}. Close it, or save the file from a spreadsheet."
+        ) from None
+
+
+def table_passages(table: Iterable[Row], stem: str, size: int) -> Reading:
+    """A passage for each row that is given, in which every cell follows its column's name."""
+    rows = iter(table)
+    if not (sample := list(islice(rows, _SAMPLE_ROWS))):
+        return [], []
+    start = _header_start(sample)
+    above = (one_line(" ".join(row.cells))[:MAX_NAME_CHARACTERS] for row in sample[:start])
+    first = Passage("", composed(stem_title(stem)), tuple(map(composed, above)))
+    cells, header_line = [row.cells for row in sample[start:]], sample[start].line
+    names, count = _collection_columns(cells), 0
+    if not names:
+        count = count_headers(cells)
+        names = column_names(cells[:count], merged=True) if count > 1 else cells[0]
+        names = [composed(one_line(name)) for name in names]
+    body, lowered = chain(sample[start + count :], rows), [name.lower() for name in names]
+    texts = sum(name in _TEXT_FIELDS for name in lowered)
+    if texts == 1 < len({*lowered} - {""}) and {*lowered} <= _COLLECTION_COLUMNS:
+        records = ((line, _row_record(lowered, cells)) for line, cells in body)
+        passages, losses = _collected(records, stem, size)
+        return [replace(p, headings=first.headings) if start else p for p in passages], losses
+    passages, losses, named_date = [], [], stem_date(stem)
+    for document, (line, row) in enumerate(body if sample[start + count :] else sample[start:]):
+        shown = names if sample[start + count :] else []
+        pairs = [(n, composed(cell)) for n, cell in zip_longest(shown, row, fillvalue="") if cell]
+        text = "; ".join(f"{name}: {cell}" if name else cell for name, cell in pairs)
+        fields = tuple(
+            (n.lower(), cell) for n, cell in pairs if n and len(cell) <= MAX_NAME_CHARACTERS
+        )
+        date = fields_date(fields) or named_date
+        whole = replace(first, text=text, line=line, document=document, date=date, fields=fields)
+        passages += _parts(whole, size)
+    if _looks_like_a_row(cells[0], cells[count:]):
+        losses.append(f"line {header_line} looks like a row, but is taken for the header")
+    elif count > 1 and all(cells[0]) and len(set(cells[0])) == len(cells[0]):
+        losses.append(f"line {sample[start + 1].line} is taken for a part of the header")
+    elif any(c and not n for row in cells for n, c in zip_longest(names[1:], row[1:])):
+        losses.append(f"line {header_line} is taken for the header, but does not name every column")
+    return passages, losses
+
+
+def _collected(records: Iterable[tuple[int | None, Any]], stem: str, size: int) -> Reading:
+    passages, textless, named_date = [], [], stem_date(stem)
+    for document, (line, record) in enumerate(records):
+        title, text, id, fields = _record(record)
+        if text.strip():
+            date = fields_date(fields) or named_date
+            whole = Passage(text, title, (), None, line, document, id=id, date=date, fields=fields)
+            passages += _parts(whole, size)
+        else:
+            textless.append(document + 1)
     return passages, [f"there is no text in record {some(textless)}"] if textless else []
+
+
+def _parts(whole: Passage, size: int) -> list[Passage]:
+    if len(whole.text) <= max(RECORD_CHARACTERS, size):
+        return [whole]
+    return [replace(whole, text=part) for _, part in parts(whole.text, size)]
 
 
 def _values(lines: Iterator[str]) -> Iterator[tuple[int | None, Any]]:
@@ -65,129 +131,99 @@ def _values(lines: Iterator[str]) -> Iterator[tuple[int | None, Any]]:
         yield number if by_line and not isinstance(value, list) else None, value
 
 
-def _records(value: Any) -> Iterable[tuple[str, str]]:
+def _records(value: Any) -> Iterable[Any]:
     if isinstance(value, list):
-        return map(_record, value)
-    is_object = isinstance(value, dict) and not value.keys() <= set(_TEXT_FIELDS)
-    if is_object and all(map(_is_sentences, value.values())):
-        return ((title, _joined(sentences)) for title, sentences in value.items())
-    return [_record(value)]
+        return value
+    if isinstance(value, dict) and not {name.lower() for name in value} <= {*_TEXT_FIELDS}:
+        if all(map(_is_sentences, value.values())):
+            return ({"title": title, "text": text or None} for title, text in value.items())
+        if all(isinstance(record, dict) for record in value.values()):
+            return ({"id": id, **record} for id, record in value.items())
+    return [value]
 
 
-def _record(record: Any) -> tuple[str, str]:
+def _record(record: Any) -> tuple[str, str, str | None, tuple[tuple[str, str], ...]]:
+    """Its title, text, id and other fields."""
     if not isinstance(record, dict):
-        return "", record if isinstance(record, str) else ""
-    fields = {name.strip().lower(): value for name, value in record.items()}
-    text: Any = next(filter(None, map(fields.get, _TEXT_FIELDS)), "")
-    text = _joined(text) if _is_sentences(text) else text
-    title = fields.get("title")
-    return "" if title is None else str(title), text if isinstance(text, str) else ""
+        return "", composed(record) if isinstance(record, str) else "", None, ()
+    values = {name.strip().lower(): value for name, value in record.items()}
+    if isinstance(inner := values.pop("metadata", None), dict):
+        values = {name.lower(): value for name, value in inner.items()} | values
+    source = next((name for name in _TEXT_FIELDS if values.get(name)), "")
+    is_record = not values.keys().isdisjoint(_TEXT_FIELDS + _ID_FIELDS)
+    text = values.pop(source, "")
+    # As HotpotQA's questions join them, so that a passage equals its gold document.
+    text = " ".join(map(str.strip, text)) if _is_sentences(text) else text
+    text, title = text if isinstance(text, str) else "", _scalar(values.pop("title", None))
+    if source == "contents" and not title:
+        title, text = _unpacked(text)
+    id = next(filter(None, (_scalar(values.pop(name, None)) for name in _ID_FIELDS)), None)
+    fields = tuple(
+        (composed(name), shown)
+        for name, value in values.items()
+        for entry in (value if isinstance(value, list) else [value])
+        if 0 < len(shown := _scalar(entry)) <= MAX_NAME_CHARACTERS and name not in _TEXT_FIELDS
+    )
+    return title, composed(text) if text.strip() or not is_record else title, id, fields
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, str):
+        return composed(value)
+    return json.dumps(value) if isinstance(value, int | float) else ""
 
 
 def _is_sentences(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(sentence, str) for sentence in value)
 
 
-def _joined(sentences: list[str]) -> str:
-    """As HotpotQA's questions join them, so that a passage equals its gold document."""
-    return " ".join(sentence.strip() for sentence in sentences)
+def _unpacked(contents: str) -> tuple[str, str]:
+    """Pyserini's collections put a title on the first line, which may be in quotation marks."""
+    if not (packed := _PACKED_TITLE.match(contents)):
+        return "", contents
+    title, text = packed[1] or packed[2].strip(), contents[packed.end() :]
+    is_sentence = title.endswith(".") and len(title.split()) >= _SENTENCE_WORDS
+    is_wrapped = text[0].islower() and packed[0].count("\n") == 1
+    return ("", contents) if packed[2] and (is_sentence or is_wrapped) else (composed(title), text)
 
 
-def _record_parts(text: str, size: int) -> list[str]:
-    if len(text) > max(RECORD_CHARACTERS, size):
-        return [part for _, part in parts(text, size)]
-    return [text] if text.strip() else []
+def _row_record(names: Sequence[str], cells: Sequence[str]) -> dict[str, str]:
+    """Cells past the last column are the rest of a text in which a separator was not quoted."""
+    record, rest = dict(zip(names, cells, strict=False)), filter(None, cells[len(names) :])
+    source = next(name for name in _TEXT_FIELDS if name in names)
+    return record | {source: ", ".join([record.get(source, ""), *rest])}
 
 
-def read_table(
-    lines: Iterator[str], stem: str, separator: str, size: int
-) -> tuple[list[Passage], list[str]]:
-    """A passage for each row, in which every cell follows its column's name; and what was lost."""
-    rows = _rows(lines, separator)
-    sample = list(islice(rows, _SAMPLE_LINES))
-    if not sample:
-        return [], []
-    filled = [sum(map(bool, cells)) for _, cells in sample]
+def _header_start(sample: list[Row]) -> int:
+    """A title above the header fills one cell, or few."""
+    filled = [sum(map(bool, row.cells)) for row in sample]
     usual = Counter(filled).most_common(1)[0][0] if len(filled) > 3 else max(filled)
-    # A title above the header fills one cell, or few.
     enough = max(min(2, max(filled[:10])), (usual + 1) // 2)
     start = next(index for index, count in enumerate(filled) if count >= enough)
-    above = [one_line(" ".join(cells)) for _, cells in sample[:start]]
-    headings = tuple(composed(text[:MAX_NAME_CHARACTERS]) for text in above)
-    header_line, names = sample[start][0], [one_line(name) for name in sample[start][1]]
-    lowered, title = [name.lower() for name in names], composed(stem_title(stem))
-    is_collection = {"title", "text"} <= set(lowered) <= {"title", "text", "id", "_id", ""}
-    passages, textless = [], []
-    for document, (line, cells) in enumerate(chain(sample[start + 1 :], rows)):
-        if is_collection and not any(cells[len(names) :]):
-            title, text = map(composed, _record(dict(zip(names, cells, strict=False))))
-            textless += [] if text else [line]
-        else:
-            named = zip_longest(names, cells, fillvalue="")
-            text = "; ".join(f"{name}: {cell}" if name else cell for name, cell in named if cell)
-        for part in _record_parts(composed(text), size):
-            passages.append(Passage(part, title, headings, line=line, document=document))
-    if not passages and not textless:
-        text = composed("; ".join(filter(None, names)))
-        passages = [Passage(p, title, headings, line=header_line) for _, p in parts(text, size)]
-    losses = [f"there is no text on line {some(textless)}"] if textless else []
-    if _looks_like_a_row(names, [cells for _, cells in sample[start + 1 :]]):
-        losses.append(f"line {header_line} looks like a row, but is taken for the header")
-    elif any(c and not n for _, row in sample[start:] for n, c in zip_longest(names[1:], row[1:])):
-        losses.append(f"line {header_line} is taken for the header, but does not name every column")
-    return passages, losses
+    # So does a row of merged cells that name groups of columns.
+    is_grouped = start and not sample[start - 1].cells[0]
+    return start - bool(is_grouped and count_headers([r.cells for r in sample[start - 1 :]]) > 1)
+
+
+def _collection_columns(rows: list[list[str]]) -> list[str]:
+    """The roles of the columns, if ids and texts stand under no header, as in MS MARCO."""
+    ids, width = [row[0] for row in rows], len(rows[0])
+    if not 1 < width < 5 or len(set(ids)) < len(ids) or not all(map(_ID.fullmatch, ids)):
+        return []
+    columns = list(zip_longest(*rows, fillvalue=""))[1:width]
+    lengths = [median(len(cell.split()) for cell in column) for column in columns]
+    text = 1 + lengths.index(max(lengths))
+    is_numbered = width == 2 and all(map(str.isdecimal, ids)) and not is_number(rows[0][1])
+    if not is_numbered and min(max(lengths), len(rows[0][text].split()) + 2) < _SENTENCE_WORDS:
+        return []
+    names = ["url" if "://" in cell else "title" for cell in rows[0]]
+    names[0], names[text] = "id", "text"
+    return names if len(set(names)) == width else []
 
 
 def _looks_like_a_row(names: list[str], rows: list[list[str]]) -> bool:
     """Whether a column's name is a number other than a year, or one of the column's own cells."""
-    if any(_NUMBER.fullmatch(name) for name in names):
-        return True
     others = (row for row in rows if row != names)
-    return any(
+    return any(map(is_number, names)) or any(
         name and name == cell for row in others for name, cell in zip(names, row, strict=False)
     )
-
-
-def _rows(lines: Iterator[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, and the line on which it begins."""
-    sample = list(islice(lines, _SAMPLE_LINES))
-    if sample and (declared := re.fullmatch(r'"?sep=(.)"?\n', sample[0], re.IGNORECASE)):
-        separator, sample[0] = declared[1], "\n"
-    else:
-        separator = max(separator + _SEPARATORS, key=lambda mark: _agreement(sample, mark))
-    taken: list[str] = []
-
-    def remembered() -> Iterator[str]:
-        for line in chain(sample, lines):
-            taken.append(line)
-            yield line
-
-    reader = csv.reader(remembered(), delimiter=separator, strict=True, skipinitialspace=True)
-    while True:
-        line = reader.line_num + 1
-        taken.clear()
-        try:
-            with _CSV_LOCK:
-                rows = list(islice(csv_rows(reader, _CELL_CHARACTERS), 1))
-        except csv.Error:
-            if len(taken) > 1 and separator != "\t":
-                raise Unreadable(
-                    f"not a valid table: a quotation mark on line {line} is not closed. Close it, "
-                    "or save the file from a spreadsheet."
-                ) from None
-            # A quotation mark that is part of the text, as it is in most tab-separated files.
-            rows = [text.split(separator) for text in taken]
-        if not rows:
-            return
-        for number, row in enumerate(rows, line):
-            if any(cells := [cell.strip() for cell in row]):
-                yield number, cells
-
-
-def _agreement(sample: list[str], separator: str) -> tuple[int, int]:
-    """How many rows this separator cuts into the same number of cells, and that number."""
-    widths: Counter[int] = Counter()
-    with _CSV_LOCK, suppress(csv.Error):
-        reader = csv.reader(sample, delimiter=separator, skipinitialspace=True)
-        widths.update(len(row) for row in csv_rows(reader, _CELL_CHARACTERS) if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))

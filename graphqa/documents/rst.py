@@ -10,18 +10,23 @@ from typing import Any
 from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Parser
 
+from graphqa.documents.grids import Cell, grid_blocks
 from graphqa.documents.outline import (
     Block,
     Link,
     Outline,
     Unreadable,
+    cell_text,
     fenced,
     linked_stem,
     list_item,
+    lowered,
+    numeral,
     one_line,
+    raised,
     some,
-    table_row,
 )
+from graphqa.documents.plain import read_header
 
 # Docutils shares its state machines between all parsers.
 _LOCK = threading.Lock()
@@ -42,6 +47,7 @@ _WORDS = {
     "deprecated": "Deprecated since version",
     "seealso": "See also:",
 }
+_NUMERALS = {"loweralpha": "a", "upperalpha": "A", "lowerroman": "i", "upperroman": "I"}
 _PLAIN_ROLES = {"abbr", "dfn", "guilabel", "kbd", "menuselection"}
 _UNSEEN = (nodes.Invisible, nodes.raw, nodes.transition, nodes.decoration)
 
@@ -56,7 +62,9 @@ def read_rst(text: str) -> Outline:
     losses = [f"the text of {some(inserted)} is not included"] if inserted else []
     if inserted and not blocks:
         raise Unreadable(f"only a pointer to other files: {some(inserted)}. Name those instead.")
-    return Outline(blocks, metadata_title=reader.title, losses=losses)
+    outline = Outline(blocks, metadata_title=reader.title, losses=losses)
+    read_header(text, outline)
+    return outline
 
 
 @cache
@@ -101,24 +109,36 @@ class _Reader:
             yield self._prose(node, depth)
         elif isinstance(node, nodes.bullet_list | nodes.enumerated_list):
             for number, item in enumerate(node.children, node.get("start", 1)):
-                marker = "-" if isinstance(node, nodes.bullet_list) else f"{number}."
+                style = _NUMERALS.get(node.get("enumtype"), "1")
+                marker = (
+                    "-" if isinstance(node, nodes.bullet_list) else f"{numeral(number, style)}."
+                )
                 yield from list_item(marker, list(self._blocks(item, depth + 2)), depth + 1)
         elif isinstance(node, nodes.definition_list_item | nodes.option_list_item | nodes.field):
             yield from self._definition(node, depth)
-        elif isinstance(node, nodes.row):
-            cells = [list(self._blocks(entry, depth)) for entry in node.children]
-            text = table_row(" ".join(block.text for block in cell) for cell in cells)
-            links = [link for cell in cells for block in cell for link in block.links]
-            if isinstance(node.parent, nodes.thead) and node.parent.children[0] is node:
-                yield Block("header", text, depth, _line(node), links=links)
-            else:
-                yield Block("row", text, depth + 1, _line(node), links=links)
+        elif isinstance(node, nodes.table):
+            yield from self._table(node, depth)
         else:
             blocks = [block for child in node.children for block in self._blocks(child, depth)]
             is_labelled = isinstance(node, nodes.Admonition) and node.tagname != "admonition"
             if is_labelled and blocks and blocks[0].kind == "prose":
                 blocks[0].text = f"{node.tagname.capitalize()}: {blocks[0].text}"
             yield from blocks
+
+    def _table(self, table: Any, depth: int) -> Iterator[Block]:
+        *captions, group = table.children
+        yield from (block for caption in captions for block in self._blocks(caption, depth))
+        rows = [row for part in group.children for row in part.children]
+        headers = sum(isinstance(row.parent, nodes.thead) for row in rows)
+        grid = [[self._cell(entry) for entry in row.children] for row in rows]
+        # The cells of a `csv-table` count their lines from 1.
+        lines = [max(_line(row) or 1, table.line or 1) for row in rows]
+        yield from grid_blocks(grid, headers or None, depth + bool(captions), lines)
+
+    def _cell(self, entry: Any) -> Cell:
+        blocks = list(self._blocks(entry, 0))
+        rows, columns = entry.get("morerows", 0) + 1, entry.get("morecols", 0) + 1
+        return Cell(cell_text(blocks), rows, columns, [x for block in blocks for x in block.links])
 
     def _definition(self, node: Any, depth: int) -> Iterator[Block]:
         """A term and the first paragraph that defines it are one item."""
@@ -145,6 +165,8 @@ class _Reader:
         body = body[options.end() :]
         if name in _INSERTIONS:
             self.inserted.append(argument)
+        elif name == "csv-table" and (named := re.search(r":(?:file|url): +(.+)", options[0])):
+            self.inserted.append(named[1])
         elif name in _CODE and body.strip():
             yield Block("code", fenced(body), depth, line)
         elif name not in _WORDLESS:
@@ -186,7 +208,14 @@ class _Reader:
             return f"[{node.astext()}]"
         if not isinstance(node, nodes.TextElement):
             return node.astext()
-        return "".join(self._words(child, links) for child in node.children)
+        words = [self._words(child, links) for child in node.children]
+        for at, child in enumerate(node.children):
+            after = "".join(words[at + 1 : at + 2])
+            if isinstance(child, nodes.superscript):
+                words[at] = raised(words[at], after)
+            elif isinstance(child, nodes.subscript):
+                words[at] = lowered(words[at], "".join(words[at - 1 : at]), after)
+        return "".join(words)
 
 
 def _level(section: Any) -> int:

@@ -43,7 +43,7 @@ class Styles:
                         self._rules[name] += ";display:block;visibility:visible"
 
     def effect(self, element: HtmlElement) -> Effect | None:
-        if not element.attrib:
+        if not element.attrib or element.get("role") == "tabpanel":
             return _TAGS.get(element.tag)
         names = [f"#{element.get('id')}", *(f".{n}" for n in element.get("class", "").split())]
         rules = [self._rules.get(tag + name, "") for name in names for tag in ("", element.tag)]

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 
+from graphqa.documents.dates import iso_date
 from graphqa.documents.outline import MAX_NAME_CHARACTERS, Outline, one_line, without_hash
+from graphqa.documents.plain import CHAPTER
 
 # These name a part of any document, and so say nothing of this one.
 _GENERIC_HEADINGS = frozenset(
@@ -28,9 +30,12 @@ _GENERIC_FILE_WORDS = frozenset(
     untitled""".split()  # noqa: SIM905
 )
 _WORD = re.compile(r"[^\W\d_]{2,}")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _VERSION = re.compile(r" [@v]?\d+(\.\d+)+$")
-_FILLED_IN = re.compile(r"^Microsoft \w+ - |^(Word|PowerPoint) \w+$|\.(docx?|dvi|pdf|tex|indd)$")
+_FILLED_IN = re.compile(
+    r"^Microsoft \w+ - |^(Word|PowerPoint) \w+$|\.(docx?|dvi|pdf|tex|indd|pptx?|xlsx?|odt|qxd)$"
+    r"|^\W*(anonymous|unknown|unspecified|none|no title|title|(presentation|slide|book) ?\d*)\W*$",
+    re.IGNORECASE,
+)
 
 
 def document_title(outline: Outline, stem: str) -> str | None:
@@ -59,11 +64,33 @@ def document_title(outline: Outline, stem: str) -> str | None:
 def stem_title(stem: str) -> str:
     """A file's name says what it is about, unless it is a mere `note-17`."""
     name = without_hash(stem.replace("_", " "))
-    if _DATE.search(name):
+    if len(iso_date(name) or "") > len("2021"):
         return one_line(name)
     if _GENERIC_FILE_WORDS.issuperset(_WORD.findall(name.lower())):
         return ""
     return one_line(name if " " in stem else name.replace("-", " "))
+
+
+def stem_date(stem: str) -> str | None:
+    """The number in a mere `note-2021` is no year."""
+    return iso_date(stem_title(stem))
+
+
+def dated(title: str, stem: str) -> tuple[str, str | None]:
+    """A heading as its document's title, with the date that only the file's name gives; that date.
+
+    `April 5` in `2021-04-minutes.md` is `April 5 (2021-04-minutes)`, of 2021-04-05.
+    """
+    named = stem_title(stem)
+    date = named_date = iso_date(named)
+    # A longer title that holds a date is about that date.
+    exact = iso_date(f"{title} {(date or '')[:4]}") if len(title) < 30 else None
+    if exact and exact[8:] and exact.startswith(date or ""):
+        date = exact
+    if not (title and named_date and date and date[5:]) or date[:4] in title:
+        return title, date
+    says_more = not {*_WORD.findall(named.lower())} <= {*_WORD.findall(title.lower())}
+    return f"{title} ({named if says_more else date})", date
 
 
 def same_name(one: str, other: str) -> bool:
@@ -75,4 +102,5 @@ def _key(name: str) -> list[str]:
 
 
 def _is_generic(heading: str) -> bool:
-    return " ".join(_WORD.findall(heading.lower())) in _GENERIC_HEADINGS
+    words = " ".join(_WORD.findall(heading.lower()))
+    return words in _GENERIC_HEADINGS or bool(CHAPTER.fullmatch(heading))

@@ -2,6 +2,7 @@ import gzip
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,7 @@ def test_files_as_they_are_saved(read, encoding, line_end):
         ("a.txt", "Zoë was here".encode("cp1252"), "is not UTF-8 text.*--encoding cp1252"),
         ("a.txt", b"\x7fELF\0\0\xff", "is binary"),
         ("a", b"text and \0", "is binary"),
-        ("a.xlsx", b"PK", "is not of a kind that is read"),
+        ("a.rtf", b"PK", "is not of a kind that is read"),
         ("a.pdf", b"<html>", "is damaged"),
         ("a.docx", b"<html>", "is damaged"),
         ("a.docx", b"\xd0\xcf\x11\xe0", "is encrypted"),
@@ -99,6 +100,15 @@ def test_skipped_files_take_a_few_lines(read, tmp_path):
 
 
 def test_no_parser_is_imported_before_it_is_needed():
-    heavy = {"torch", "markdown_it", "yaml", "docutils", "lxml", "pypdfium2", "docx"}
+    heavy = {"torch", "markdown_it", "yaml", "docutils", "lxml", "pypdfium2", "clevercsv"}
     code = f"import sys, graphqa.documents.files; sys.exit(str({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b"set()\n"
+
+
+def test_threads_read_what_one_does(read, tmp_path):
+    contents = {"a.rst": "A\n=\n\n- ``b``", "a.html": "<h1>A</h1><p>b", "a.md": "# A\n- [[b]]"}
+    contents["a.csv"] = 'a,b\nc;d,"' + "e" * 200_000 + '"'
+    alone = [read(name, content) for name, content in contents.items()]
+    with ThreadPoolExecutor(6) as pool:
+        paths = [tmp_path / name for name in contents]
+        assert list(pool.map(read_passages, paths * 8)) == alone * 8

@@ -66,6 +66,52 @@ def test_front_matter(read):
     assert read("p1.md", "---\naliases: [Lamp maker]\n---\n")[0].aliases == ("Lamp maker",)
 
 
+@pytest.mark.parametrize(
+    "front",
+    [
+        "---\ntitle: Wren\ndate: 2021-04-05\nTags: [a, b]\nby: Odo\n---",
+        "+++\ntitle = 'Wren'\ndate = 2021-04-05\nTags = ['a', 'b']\n[params]\nby = 'Odo'\n+++",
+    ],
+)
+def test_front_matter_gives_a_title_a_date_and_fields(read, front):
+    [passage] = read("2020-01-01.md", f"{front}\nIt glows.")
+    assert (passage.title, passage.date) == ("Wren", "2021-04-05")
+    assert passage.fields == (("date", "2021-04-05"), ("tags", "a"), ("tags", "b"), ("by", "Odo"))
+    assert passage.text.startswith("date: 2021-04-05\nTags: ")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [
+        ("p1.md", "At nine. <!-- seven\n\neight --> Daily.", "At nine. Daily."),
+        ("p1.md", "At nine. %%seven%%\n\n[//]: # (eight)\n\n<p hidden>six</p>", "At nine."),
+        ("p1.md", "It costs ~~95~~ <del>90</del>80.", "It costs 80."),
+        ("p1.md", "2<sup>16</sup> of H<sub>2</sub>O", "2^16 of H2O"),
+        (
+            "p1.md",
+            "`<!-- a -->`\n```\n\n~~b~~\n```\n<!-- c -->\n```\nd\n```",
+            "`<!-- a -->` ``` ~~b~~ ``` ``` d ```",
+        ),
+        ("p1.md", "<table><tr><th>a<th>b\n<tr><td>1<td>2</table>", "| a | b | |---| | 1 | 2 |"),
+        (
+            "p1.mdx",
+            "import {\n  A,\n} from 'a';\nexport const b = {\n  c: 7,\n};\n\nimport it.",
+            "import it.",
+        ),
+        (
+            "p1.mdx",
+            '<Tab label="Linux" on={() => 1}>\n\n    Run. {/* 7\n\n8 */}\n</Tab>',
+            "Linux Run.",
+        ),
+    ],
+    ids=range(8),
+)
+def test_what_a_reader_does_not_see_is_left_out(read, name, text, shown):
+    *passages, last = read(name, f"{text}\n\n## End\nA.")
+    assert " ".join(word for p in passages for word in p.text.split()) == shown
+    assert last.line == text.count("\n") + 4
+
+
 def test_what_only_looks_like_front_matter_is_kept(read):
     losses = []
     [passage] = read("p1.md", "---\ntitle: a: b\n---\nText.", warn=losses.append)

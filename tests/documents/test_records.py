@@ -1,12 +1,14 @@
 import csv
 import gzip
 import json
+from pathlib import Path
 
 import pytest
 
 from graphqa.documents.files import read_passages
 from graphqa.errors import GraphQAError
 
+FAULTS = Path(__file__).parent / "faults"
 RECORDS = [{"title": "Odo", "text": " # A man.\n\n" * 300}, {"title": "Odo", "text": "Zoë"}]
 AS_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 
@@ -42,7 +44,7 @@ def test_pooled_corpora(data, name, count):
 
 def test_long_empty_and_broken_records(read):
     losses = []
-    records = [{"title": "A", "text": "A lamp. " * 2000}, {"title": "B"}, {"text": "e\u0308\ud83d"}]
+    records = [{"title": "A", "text": "A lamp. " * 2000}, {"year": 1}, {"text": "e\u0308\ud83d"}]
     *long, last = read("a.json", json.dumps(records), warn=losses.append)
     assert " ".join(p.text for p in long) == records[0]["text"].strip()
     assert {(p.title, p.document) for p in long} == {("A", 0)}
@@ -95,7 +97,92 @@ def test_awkward_tables(read):
         read("a.csv", 'name,town\nOdo,"Tarn\nMira,Vell\n')
 
 
-def test_a_header_of_two_rows_is_remarked_on(read):
-    losses = []
-    read("a.csv", "Who,,Sold\nname,town,lamps\nOdo,Tarn,3\n", warn=losses.append)
-    assert "line 1 is taken for the header, but does not name every column" in losses[0]
+@pytest.mark.parametrize(
+    ("header", "text"),
+    [
+        (
+            "Boat,Summer,,Winter\n,Days,Fare,Fare",
+            "Boat: Gull; Summer Days: 1; Summer Fare: 2; Winter Fare: 3",
+        ),
+        (
+            ",Summer,,Winter\nBoat,Days,Fare,Fare",
+            "Boat: Gull; Summer Days: 1; Summer Fare: 2; Winter Fare: 3",
+        ),
+        (
+            "Boat,Fare,Fare,Fare\n,2020,2021,2022",
+            "Boat: Gull; Fare 2020: 1; Fare 2021: 2; Fare 2022: 3",
+        ),
+        ("Boat,Load,Beam,Fare\n-,t,m,EUR", "Boat: Gull; Load t: 1; Beam m: 2; Fare EUR: 3"),
+    ],
+)
+def test_a_header_of_two_rows(read, header, text):
+    assert [p.text for p in read("a.csv", f"{header}\nGull,1,2,3\n")] == [text]
+
+
+@pytest.mark.parametrize(
+    "row", ["Lark,n/a,", "Lark,heavy,", "Lark,<1,>2", "Lark,2020,2021", "Lark,,"]
+)
+def test_an_odd_first_row_is_no_header(read, row):
+    passages = read("a.csv", f"Boat,Load,Fare\n{row}\nGull,1,2\nTern,3,4\n", warn=pytest.fail)
+    assert [p.text[:10] for p in passages] == ["Boat: Lark", "Boat: Gull", "Boat: Tern"]
+
+
+def test_a_row_has_fields_and_a_date(read):
+    [row] = read("a.csv", "id,Town,Date\n7,Tarn,5 April 2021\n")
+    assert (row.id, row.date, dict(row.fields)["town"]) == (None, "2021-04-05", "Tarn")
+
+
+ODO = "He grew up in Tarn and trained as a glazier."
+
+
+@pytest.mark.parametrize(
+    ("name", "id", "title"),
+    [
+        ("passage-id-a.jsonl", "doc-10", "Odo Fell"),
+        ("collection-headerless-a.tsv", "1", ""),
+        ("packed-title-a.jsonl", "d1", "Odo Fell"),
+        ("text-field-a.jsonl", "d1", "Odo Fell"),
+    ],
+)
+def test_collections_keep_their_ids_and_titles(name, id, title):
+    _, second, _, _ = read_passages(FAULTS / name, warn=pytest.fail)
+    assert (second.id, second.title, second.text) == (id, title, ODO)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", f"D0\thttps://example.org/odo\tOdo Fell\t{ODO}\n"),
+        ("a.tsv", f"D0\t{ODO}\tOdo Fell\n"),
+        ("a.tsv", f'id\ttext\ttitle\nD0\t"{ODO}"\tOdo Fell\n'),
+        ("a.csv", f"docid,title,abstract\nD0,Odo Fell,{ODO}\n"),
+        ("a.jsonl", json.dumps({"docid": "D0", "contents": f'"Odo Fell"\n{ODO}'})),
+        ("a.json", json.dumps({"D0": {"title": "Odo Fell", "text": ODO}})),
+    ],
+    ids=range(6),
+)
+def test_other_layouts_of_a_collection(read, name, content):
+    assert [(p.id, p.title, p.text) for p in read(name, content)] == [("D0", "Odo Fell", ODO)]
+
+
+@pytest.mark.parametrize("contents", [f"{ODO}\nHe left.", "He grew up\nin Tarn.", "Tarn\n"])
+def test_a_first_line_of_prose_is_no_title(read, contents):
+    [passage] = read("a.jsonl", json.dumps({"id": 0, "contents": contents}))
+    assert (passage.id, passage.title, passage.text) == ("0", "", contents)
+
+
+def test_a_title_alone_is_kept():
+    first, _ = read_passages(FAULTS / "title-only-a.jsonl", warn=pytest.fail)
+    assert first.text == first.title == "Salt spray shortens the life of brass valves"
+
+
+def test_a_record_keeps_its_fields(read):
+    record = {"text": "A.", "Tags": ["x", "y"], "draft": False, "metadata": {"year": 2021}}
+    [passage] = read("a.jsonl", json.dumps(record))
+    assert passage.fields == (("year", "2021"), ("tags", "x"), ("tags", "y"), ("draft", "false"))
+    assert passage.date == "2021"
+
+
+def test_a_beir_corpus(data):
+    passages = read_passages(data / "fields/scifact/corpus.jsonl.gz", warn=pytest.fail)
+    assert (passages[0].id, len({passage.id for passage in passages})) == ("4983", 5183)
