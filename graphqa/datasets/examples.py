@@ -1,19 +1,20 @@
 """From files of any known format to examples."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from graphqa.datasets.format import ID_FIELDS, Format, composed, lower_keys
+from graphqa.datasets.format import ID_FIELDS, Format, lower_keys
 from graphqa.datasets.hotpotqa import read_aliases
 from graphqa.datasets.metaqa import is_metaqa, read_metaqa
 from graphqa.datasets.narrativeqa import is_narrativeqa, read_narrativeqa
 from graphqa.datasets.plain import QUESTION_FIELDS
-from graphqa.datasets.records import Record, own_encoding, read_records
+from graphqa.datasets.qrels import is_retrieval_set, read_retrieval_set
+from graphqa.datasets.records import Record, read_records
 from graphqa.datasets.remarks import Remarks
 from graphqa.datasets.squad import unnested
 from graphqa.errors import GraphQAError, first_problem
@@ -46,6 +47,7 @@ class Examples:
         self._paths, self._split, self._format = paths, split, format
         self.skip_invalid = skip_invalid
         self._read_before = False
+        self._joined: dict[Path, list[Record]] = {}  # a collection may take minutes to go through
 
     def __iter__(self) -> Iterator[Example]:
         position = skipped = 0
@@ -86,16 +88,21 @@ class Examples:
     def _aliases(self) -> dict[str, list[str]]:
         return read_aliases(self._alias_file) if self._alias_file else {}
 
-    def _records(self, path: Path) -> Iterator[Record]:
-        encoding = own_encoding(path, self._encoding)
+    def _records(self, path: Path) -> Iterable[Record]:
+        encoding = self._encoding
         if is_narrativeqa(path, encoding):
-            return read_narrativeqa(path, self._split, self._encoding)
+            return read_narrativeqa(path, self._split, encoding)
         if path.is_file() and is_metaqa(path, encoding, named=self._format == "metaqa"):
             records = read_metaqa(path, encoding)
+        elif is_retrieval_set(path, encoding, named=self._format in ("beir", "trec")):
+            if path not in self._joined:
+                self._joined[path] = read_retrieval_set(path, self._split, encoding)
+            return self._joined[path]
         elif path.is_dir() or path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-            kind = "a folder without NarrativeQA's qaps.csv" if path.is_dir() else "a table"
+            kind = "a folder without queries, topics or NarrativeQA's qaps.csv"
             raise GraphQAError(
-                f"{path} is {kind}. Questions are read from JSON, JSON Lines or Parquet files."
+                f"{path} is {kind if path.is_dir() else 'a table'}. Questions are read from JSON, "
+                "JSON Lines or Parquet files, and ids with queries by --format trec."
             )
         else:
             records = unnested(read_records(path, encoding))
@@ -104,12 +111,7 @@ class Examples:
         return records
 
     def _parse(self, record: Record, default_id: str) -> tuple[dict[str, object], Format, Example]:
-        if record.problem:
-            raise ValueError(record.problem)
-        try:
-            fields = lower_keys(composed(record.value))
-        except RecursionError:
-            raise ValueError("its brackets are nested too deeply") from None
+        fields = lower_keys(record.checked())
         if not isinstance(fields, dict):
             raise ValueError(f"it is {fields!r:.40}, not a JSON object")
         name = self._format or _tell_format(fields)
@@ -151,10 +153,10 @@ def read_examples(
     encoding: str | None = None,
     aliases: StrPath | None = None,
 ) -> Examples:
-    """Reads data files, or NarrativeQA folders, one after the other.
+    """Reads data files, or the folders of NarrativeQA, BEIR and TREC, one after the other.
 
     Args:
-        split: The part of NarrativeQA to read.
+        split: The part of a folder to read, such as `test`.
         format: Names the format, which is otherwise told from each record's fields.
         skip_invalid: Count and skip invalid examples instead of raising `GraphQAError`.
         encoding: That of files which are not in UTF-8 or UTF-16, such as `cp1252`.

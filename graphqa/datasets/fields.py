@@ -7,7 +7,7 @@ from contextlib import suppress
 from string import ascii_uppercase
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BeforeValidator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 
 from graphqa.datasets.format import composed, lower_keys
 from graphqa.example import Document
@@ -19,6 +19,7 @@ ANSWER_NAMES = (
 )
 ANSWER_FIELDS = AliasChoices(*ANSWER_NAMES)
 
+_PASSAGE_IDS = ("id", "_id", "passage_id", "psg_id", "docid", "doc_id")
 _JSON_OPENING = re.compile(r'\s*(\[\s*[\[{"\]]|\{\s*")')
 
 
@@ -28,12 +29,6 @@ def unpacked(value: Any) -> Any:
         with suppress(json.JSONDecodeError, RecursionError):
             return composed(json.loads(value))
     return value
-
-
-def unquoted(cell: str) -> str:
-    """A spreadsheet quotes a cell that has a comma or a quotation mark."""
-    quoted = re.fullmatch(r'"((?:[^"]++|"")*+)"', cell.strip())
-    return quoted[1].replace('""', '"') if quoted else cell.strip()
 
 
 def as_text(value: Any) -> Any:
@@ -83,14 +78,15 @@ def _as_passages(documents: Any) -> Any:
 def _as_passage(item: Any) -> Any:
     if not isinstance(item, dict):
         return {"text": item} if isinstance(item, str) else item
-    names = ("text", "paragraph_text", "contents", "content", "page_content")
-    text = next((item[name] for name in names if name in item), None)
-    return lower_keys(item | {"text": as_text(text), "title": as_text(item.get("title"))})
+    names = ("text", "paragraph_text", "contents", "content", "page_content", "fact")
+    return lower_keys(item | {"text": next((item[name] for name in names if name in item), None)})
 
 
-class Passage(Document):
+class Passage(BaseModel):
     """A document as a file has it, with its gold label."""
 
+    text: Text
+    title: Text = ""
     is_supporting: bool = False
     idx: Any = None
 
@@ -99,7 +95,22 @@ class Passage(Document):
         return Document(title=self.title, text=self.text)
 
 
+class GoldPassage(Passage):
+    """A relevant passage of a collection, which its id alone may stand for."""
+
+    text: Text = ""
+    id: Text = Field(default="", validation_alias=AliasChoices(*_PASSAGE_IDS))
+    grade: float = 1
+
+    @property
+    def document(self) -> Document:
+        if not (self.text or self.title or self.id):
+            raise ValueError("a relevant passage has no text, title or id")
+        return Document(title=self.title, text=self.text, id=self.id)
+
+
 Passages = Annotated[tuple[Passage, ...], BeforeValidator(_as_passages)]
+GoldPassages = Annotated[tuple[GoldPassage, ...], BeforeValidator(_as_passages)]
 
 
 def _as_choices(choices: Any) -> Any:

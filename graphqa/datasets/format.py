@@ -39,7 +39,7 @@ class Format(BaseModel):
         return bool(cls.telltale_fields) and cls.telltale_fields <= record.keys()
 
     @classmethod
-    def _unread(cls, names: Collection[str]) -> set[str]:
+    def unread_fields(cls, names: Collection[str]) -> set[str]:
         """Those of a record's fields that no field of the format takes."""
         unread = set(names)
         for name, field in cls.model_fields.items():

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from graphqa.datasets.fields import ANSWER_FIELDS, Answers, Text, as_rows, unpacked
-from graphqa.datasets.format import Format, composed, lower_keys
+from graphqa.datasets.format import Format, lower_keys
 from graphqa.datasets.records import read_records
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Document, Example
@@ -161,10 +161,8 @@ def read_aliases(path: Path) -> dict[str, list[str]]:
     names = {}
     for record in read_records(path):
         try:
-            if record.problem:
-                raise ValueError(record.problem)
-            entity = _Entity.model_validate(lower_keys(composed(record.value)))
-        except (ValueError, RecursionError) as error:
+            entity = _Entity.model_validate(lower_keys(record.checked()))
+        except ValueError as error:
             cause = first_problem(error) if isinstance(error, ValidationError) else error
             raise GraphQAError(
                 f"{path}, {record.place}: {cause}. Give 2WikiMultihopQA's id_aliases.json."

@@ -15,7 +15,7 @@ from graphqa.errors import GraphQAError
 from graphqa.example import Example, Prediction, canonical
 from graphqa.storage.files import StrPath, write_atomically
 
-FORMULA = re.compile(r"(?!-?\d+\Z)'*\s*[=+\-@＝＋－＠]")
+_FORMULA = re.compile(r"(?!-?\d+\Z)'*\s*[=+\-@＝＋－＠]")
 
 _Pairs = list[tuple[Prediction, Example]]
 
@@ -108,7 +108,7 @@ def _labels(pairs: _Pairs) -> str:
 
 def _as_text(cell: str) -> str:
     """A spreadsheet would run a cell such as `=1+1`, but shows it as text after an apostrophe."""
-    return f"'{cell}" if FORMULA.match(cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def _json(value: object) -> str:

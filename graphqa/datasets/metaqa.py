@@ -5,17 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from graphqa.datasets.fields import unquoted
 from graphqa.datasets.format import Format
-from graphqa.datasets.records import MAX_RECORD_CHARACTERS, Record
-from graphqa.errors import GraphQAError
+from graphqa.datasets.records import Record, holds_records, opening_of, table_rows
 from graphqa.example import Example
 from graphqa.registry import register_format
-from graphqa.storage.files import open_text
 
-_OPENING = 4_000
 _NAME = re.compile(r"\[((?:[^\[\]]++|\[[^\[\]]*\])++)\]")  # a name may have brackets of its own
-_JSON = re.compile(r"\s*(\{|\[\s*(\{|\]|$))")
 _HEADER = re.compile(r"\W*questions?\W*\t\W*answers?\W*", re.IGNORECASE)
 _HOPS = re.compile(r"(?<!\d)(\d)[-_]?hop", re.IGNORECASE)
 
@@ -46,34 +41,23 @@ class MetaQA(Format):
 
 def is_metaqa(path: Path, encoding: str | None, named: bool) -> bool:
     """Whether it is no JSON, and is named as MetaQA's or has such a line near its top."""
-    if path.suffix.lower() == ".parquet":
-        return False
-    with open_text(path, encoding) as file:
-        opening = file.read(_OPENING)
-    rows = (line.partition("\t") for line in opening.splitlines())
+    rows = (line.partition("\t") for line in opening_of(path, encoding).splitlines())
     found = any(tab and _NAME.search(question) for question, tab, _ in rows)
-    return (named or found) and not _JSON.match(opening)
+    return (named or found) and not holds_records(path, encoding)
 
 
 def read_metaqa(path: Path, encoding: str | None) -> Iterator[Record]:
     # The official files are all called qa_test.txt, in folders such as 2-hop/vanilla.
     hops = [f"{n}hop" for part in path.parts[-3:] for n in _HOPS.findall(part)]
-    with open_text(path, encoding) as file:
-        has_answers = "\t" in file.read(_OPENING)
-        file.seek(0)
-        for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS), ""), 1):
-            place = f"line {number}"
-            if len(line) == MAX_RECORD_CHARACTERS:
-                raise GraphQAError(f"{path}, {place} is too long for a question and its answers.")
-            if not line.strip() or _HEADER.fullmatch(line):
-                continue
-            question, *cells = map(unquoted, line.strip().split("\t"))
-            if len(cells) > 1:
-                yield Record(place, problem="it has several tabs, and answers are parted by '|'")
-                continue
-            if has_answers and "\t" not in line:  # or its answers would be part of the question
-                yield Record(place, problem="it has no tab before its answers")
-                continue
-            answers = [answer.strip() for answer in "".join(cells).split("|") if answer.strip()]
-            fields = {"bracketed_question": question, "answers": answers}
-            yield Record(place, fields | {"hops": hops[-1] if hops else ""})
+    has_answers = "\t" in opening_of(path, encoding)
+    for line, (question, *cells) in table_rows(path, encoding, "\t"):
+        answers = [answer.strip() for answer in "".join(cells).split("|") if answer.strip()]
+        fields = {"bracketed_question": question, "answers": answers, "hops": "".join(hops[-1:])}
+        if any(cells[1:]):
+            yield Record(
+                f"line {line}", problem="it has several tabs, and answers are parted by '|'"
+            )
+        elif has_answers and not cells:  # or its answers would be part of the question
+            yield Record(f"line {line}", problem="it has no tab before its answers")
+        elif not _HEADER.fullmatch("\t".join([question, *cells])):
+            yield Record(f"line {line}", fields)

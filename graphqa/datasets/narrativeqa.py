@@ -1,11 +1,9 @@
 """NarrativeQA's summaries task, in the layout of its official repository."""
 
-import csv
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,11 +11,10 @@ from pydantic import Field
 
 from graphqa.datasets.fields import ANSWER_FIELDS, Answers
 from graphqa.datasets.format import Format
-from graphqa.datasets.records import MAX_RECORD_CHARACTERS, Record, own_encoding
+from graphqa.datasets.records import Record, opening_of, table_rows
 from graphqa.errors import GraphQAError
 from graphqa.example import Document, Example
 from graphqa.registry import register_format
-from graphqa.storage.files import csv_rows, open_text
 
 logger = logging.getLogger(__name__)
 
@@ -50,9 +47,8 @@ def is_narrativeqa(path: Path, encoding: str | None) -> bool:
         return (path / "qaps.csv").is_file()
     if path.suffix.lower() != ".csv":
         return False
-    with open_text(path, encoding) as file:
-        headers = filter(_HEADER.search, file.read(10_000).lower().splitlines())
-        columns = set(re.findall(r"\w+", next(headers, "")))
+    headers = filter(_HEADER.search, opening_of(path, encoding).lower().splitlines())
+    columns = set(re.findall(r"\w+", next(headers, "")))
     return "set" in columns and bool(columns & {"question", "question_tokenized"})
 
 
@@ -103,30 +99,15 @@ def _column(row: dict[str, str], name: str) -> str:
 
 
 def _rows(path: Path, text_column: str, encoding: str | None) -> Iterator[Record]:
-    with open_text(path, own_encoding(path, encoding)) as file:
-        lines = iter(lambda: file.readline(MAX_RECORD_CHARACTERS), "")
-        above, header = next(((n, s) for n, s in enumerate(lines) if _HEADER.search(s)), (0, ""))
-        reader = csv.reader(
-            chain([header], lines), delimiter=max(",;\t|", key=header.count), strict=True
+    rows = table_rows(path, encoding)
+    headers = (["_".join(cell.lower().split()) for cell in cells] for _, cells in rows)
+    columns = next((names for names in headers if "document_id" in names), [])
+    if "set" not in columns or not {text_column, f"{text_column}_tokenized"} & {*columns}:
+        raise GraphQAError(
+            f"{path} has no header row with document_id, set and {text_column}: it is empty, an "
+            "HTML page or another file. Run `graphqa download narrativeqa`."
         )
-        try:
-            columns = ["_".join(name.lower().split()) for name in next(reader)]
-            if "set" not in columns or not {text_column, f"{text_column}_tokenized"} & {*columns}:
-                raise GraphQAError(
-                    f"{path} has no header row with document_id, set and {text_column}: it is "
-                    "empty, an HTML page or another file. Run `graphqa download narrativeqa`."
-                )
-            for cells in csv_rows(reader, MAX_RECORD_CHARACTERS):
-                place = f"line {above + reader.line_num}"
-                cells = [cell.strip() for cell in cells]
-                if not any(cells):
-                    continue
-                if len(cells) < len(columns) or any(cells[len(columns) :]):
-                    cause = f"it has {len(cells)} fields, and the header has {len(columns)}"
-                    yield Record(place, problem=cause)
-                else:
-                    yield Record(place, dict(zip(columns, cells, strict=False)))
-        except csv.Error as error:
-            raise GraphQAError(
-                f"{path}, line {above + reader.line_num}: cut short or badly quoted ({error})."
-            ) from error
+    for line, cells in rows:
+        fits = len(cells) >= len(columns) and not any(cells[len(columns) :])
+        cause = f"it has {len(cells)} fields, and the header has {len(columns)}"
+        yield Record(f"line {line}", dict(zip(columns, cells, strict=False)), "" if fits else cause)

@@ -10,6 +10,7 @@ from graphqa.datasets.fields import (
     ANSWER_FIELDS,
     Answers,
     Choices,
+    GoldPassages,
     Passages,
     Text,
     as_list,
@@ -27,6 +28,7 @@ _DOCUMENT_FIELDS = (
     *("documents", "passages", "contexts", "ctxs", "docs", "retrieved_contexts"),
     *("context", "passage", "document", "article"),
 )
+_RELEVANT_FIELDS = ("relevant_passages", "positive_ctxs", "positive_passages", "evidence_list")
 _CHOICE_FIELDS = ("choices", "options", "answer_choices", "answer_options")
 _KEY_FIELDS = ("answerkey", "answer_key", "answer_index", "answer_idx")
 _CHOICE_COLUMN = re.compile(r"(?:(?:choice|option)[_ ]?)?([a-j])|(?:choice|option)[_ ]?(\d)")
@@ -45,6 +47,8 @@ class Plain(Format):
     answer_aliases: Answers = ()
     answer_key: Text = ""
     supporting: tuple[int, ...] = ()
+    relevant: GoldPassages = Field(default=(), validation_alias=AliasChoices(*_RELEVANT_FIELDS))
+    question_type: Any = ""
     entities: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
 
     @model_validator(mode="before")
@@ -62,9 +66,9 @@ class Plain(Format):
         return gathered
 
     @classmethod
-    def _unread(cls, names: Collection[str]) -> set[str]:
+    def unread_fields(cls, names: Collection[str]) -> set[str]:
         gathered = {*_choice_fields(names), _key_field(names)}
-        return (super()._unread(names) | ({"choices", "answer_key"} & {*names})) - gathered
+        return (super().unread_fields(names) | ({"choices", "answer_key"} & {*names})) - gathered
 
     def to_example(self, id: str) -> Example:
         choices = self.choices or [("", text) for text in self.candidates]
@@ -76,16 +80,28 @@ class Plain(Format):
             answers = tuple(_meant(answer, texts, labels) for answer in answers if answer)
         elif texts and len(answers) == 1 and canonical(answers[0]) not in map(canonical, texts):
             answers = (_pointed_at(answers[0], texts, labels) or answers[0],)
-        marked = tuple(n for n, passage in enumerate(self.documents) if passage.is_supporting)
+        marked = [n for n, passage in enumerate(self.documents) if passage.is_supporting]
+        documents = [passage.document for passage in self.documents]
+        given = {(document.title, document.text): n for n, document in enumerate(documents)}
+        grades = dict.fromkeys(self.supporting or marked, 1.0)
+        if not all(0 <= position < len(documents) for position in grades):
+            raise ValueError("'supporting' must hold positions of its documents, counted from 0")
+        for gold, grade in {p.document: p.grade for p in self.relevant if p.grade > 0}.items():
+            position = given.get((gold.title, gold.text), len(documents))
+            documents += [gold] * (position == len(documents))
+            grades[position] = grade
         return Example(
             id=id,
             question=self.question,
-            documents=tuple(passage.document for passage in self.documents),
+            documents=tuple(documents),
             candidates=texts,
             candidate_labels=labels if self.choices else (),
             answers=answers + self.answer_aliases,
-            supporting=self.supporting or marked,
+            supporting=tuple(grades),
+            grades=tuple(grades.values()) if self.relevant else (),
+            gold_only=len(documents) - len(self.documents),
             entities=self.entities,
+            question_type=str(self.question_type),
         )
 
 

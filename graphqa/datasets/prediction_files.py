@@ -1,6 +1,5 @@
 """The rows of a file of predictions, whether it is JSON, a table or an answer a line."""
 
-import csv
 import json
 import re
 from collections import Counter
@@ -9,11 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphqa.datasets.fields import unquoted
-from graphqa.datasets.format import ID_FIELDS, composed
-from graphqa.datasets.records import MAX_RECORD_CHARACTERS, Record, own_encoding, read_records
+from graphqa.datasets.format import ID_FIELDS
+from graphqa.datasets.records import Record, read_lines, read_records
 from graphqa.errors import GraphQAError
-from graphqa.storage.files import csv_rows, open_text
+from graphqa.text import tables
 
 PREDICTED = re.compile(
     r"(model_)?pred(s|icted|ictions?)?(_?(answers?|ans|text|label|choice))?|answer_pred(icted)?"
@@ -47,11 +45,9 @@ def read_rows(
     """
     if not path.is_file():
         raise GraphQAError(f"{path} is no file.")
-    for record in _records(path, ids, counts, own_encoding(path, encoding)):
+    for record in _records(path, ids, counts, encoding):
         try:
-            if record.problem:
-                raise ValueError(record.problem)
-            yield Row(record.place, _fields(composed(record.value), ids))
+            yield Row(record.place, _fields(record.checked(), ids))
         except (ValueError, RecursionError) as error:
             raise GraphQAError(f"{path}, {record.place}: {error}.") from error
 
@@ -68,14 +64,16 @@ def _records(
         raise GraphQAError(f"{path} is a workbook. Save it as CSV.")
     if ".parquet" in suffixes:
         return list(read_records(path))
-    with open_text(path, encoding) as file:
-        lines = list(iter(lambda: file.readline(MAX_RECORD_CHARACTERS), ""))
+    lines = list(read_lines(path, encoding))
     opening = "".join(line[:1_000] for line in lines[:_TOP_LINES]).lstrip()
     if _JSON.search(opening) or (suffixes & {".json", ".jsonl"} and opening[:1] in [*'[{"<']):
         records = list(read_records(path, encoding, json.JSONDecoder(object_pairs_hook=_object)))
         return _unwrapped(path, records[0], ids) if len(records) == 1 else records
     is_table = bool(suffixes & {".csv", ".tsv"})
-    return _table(path, lines, ids, is_table) or _lines(lines, ids, counts, is_table)
+    try:
+        return _table(path, lines, ids, is_table) or _lines(lines, ids, counts, is_table)
+    except tables.BadTable as error:
+        raise GraphQAError(f"{path} is cut short or badly quoted: {error}.") from error
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -135,22 +133,25 @@ def _unwrapped(path: Path, record: Record, ids: Set[str]) -> list[Record]:
 
 
 def _table(path: Path, lines: list[str], ids: Set[str], is_table: bool) -> list[Record]:
-    """The rows of a text that has a header or a column of ids, and otherwise none."""
+    """The rows of a text that has a header or a column of ids, and otherwise none.
+
+    Answers are full of commas and bars, so the separator is the one that sets those apart.
+    """
     for separator in "\t,;|":
         for above, line in enumerate(lines[:_TOP_LINES]):
             cells = [cell.strip().strip('"') for cell in line.split(separator)]
             names = [] if cells[0] in ids else list(map(_name, cells))  # "result" may be an answer
             known = [n for n in names if n in (*ID_FIELDS, "question") or is_answer_field(n)]
             if len(names) > 1 and len(known) > (not is_table):
-                return _under_header(path, _cells(path, lines, separator, above))
+                return _under_header(path, tables.Table(["\n"] * above + lines[above:], separator))
     filled = [line for line in lines if line.strip()]
     for separator, column in product("\t,;|", (0, -1)):
         split = [line.split(separator) for line in filled if separator in line]
-        cells = [cells[column].strip().strip('"') for cells in split]
+        cells = [_id(cells[column].strip().strip('"'), ids) for cells in split]
         # A number at a line's end is more likely the answer's own than an id.
         cells = [cell for cell in cells if column == 0 or not cell.isdigit()]
         if _are_ids(cells, ids, len(filled)) or any(_is_surely_id(cell, ids) for cell in cells):
-            return _id_and_answer(path, _cells(path, lines, separator), separator, column)
+            return _id_and_answer(path, lines, separator, column, ids)
     if filled and all(_is_surely_id(line.strip(), ids) for line in filled):
         raise GraphQAError(f"{path} holds ids and no answers.")
     if len(filled) > 1 and all("\t" in s.strip() or _SOME_ID.match(s[:200]) for s in filled):
@@ -173,54 +174,52 @@ def _is_surely_id(cell: str, ids: Set[str]) -> bool:
     return cell in ids and not (cell.isdigit() or cell.isalpha())
 
 
-def _cells(path: Path, lines: list[str], separator: str, above: int = 0) -> list[Record]:
-    """Rows as a spreadsheet quotes them or, where that cannot be, as a script prints them."""
-    rows: list[Record] = []
-    reader = csv.reader(lines[above:], delimiter=separator, strict=True)
-    try:
-        for cells in csv_rows(reader, MAX_RECORD_CHARACTERS):
-            rows.append(Record(f"line {above + reader.line_num}", cells))
-    except csv.Error as error:
-        if separator != "\t":
-            raise GraphQAError(
-                f"{path}, line {above + reader.line_num}: cut short or badly quoted ({error})."
-            ) from error
-        numbered = enumerate(lines[above:], above + 1)
-        rows = [Record(f"line {n}", line.rstrip("\n").split("\t")) for n, line in numbered]
-    return [row for row in rows if "".join(row.value).strip()]
+def _id(cell: str, ids: Set[str]) -> str:
+    """An apostrophe keeps a spreadsheet from running an id such as `=1`."""
+    return cell[1:] if cell.startswith("'") and cell not in ids and cell[1:] in ids else cell
 
 
-def _under_header(path: Path, rows: list[Record]) -> list[Record]:
-    header, *rows = rows
-    names = [_name(cell) for cell in header.value]
+def _under_header(path: Path, table: tables.Table) -> list[Record]:
+    header, *rows = table
+    names = [_name(cell) for cell in header.cells]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise GraphQAError(f"{path}, {header.place}: two columns are called '{repeated[0]}'.")
-    records = []
-    for row in rows:
-        cells = [cell.strip() for cell in row.value]
+        raise GraphQAError(f"{path}, line {header.line}: two columns are called '{repeated[0]}'.")
+    records, blank = [], dict.fromkeys(filter(None, names), "")
+    for line, cells in rows:
         fields = {name: cell for name, cell in zip(names, cells, strict=False) if name or cell}
         overflows = any(cells[len(names) :]) or any(names[len(cells) + 1 :])
         cause = f"it has {len(cells)} fields, and the header {len(names)}. Quote its answer"
-        if row.value != header.value:
-            named = dict.fromkeys(filter(None, names), "")
-            records.append(Record(row.place, named | fields, cause if overflows else ""))
+        if cells != header.cells:
+            records.append(Record(f"line {line}", blank | fields, cause if overflows else ""))
     if not records:
         raise GraphQAError(f"{path} has a header and no predictions.")
     return records
 
 
-def _id_and_answer(path: Path, rows: list[Record], separator: str, column: int) -> list[Record]:
+def _id_and_answer(
+    path: Path, lines: list[str], separator: str, column: int, ids: Set[str]
+) -> list[Record]:
     """What is not the id is the answer, with any separator that was left unquoted in it."""
-    if all(len([cell for cell in row.value if cell.strip()]) > 2 for row in rows):
+    rows = list(tables.Table(lines, separator))
+    if all(sum(map(bool, cells)) > 2 for _, cells in rows):
         raise GraphQAError(
             f"{path} has more columns than an id and an answer. Name them in a header."
         )
     records = []
-    for row in rows:
-        id = row.value.pop(column).strip()
-        answer = separator.join(cell for cell in row.value if cell.strip()).strip()
-        records.append(Record(row.place, {"id": id, "answer": answer}))
+    for line, cells in rows:
+        id = _id(cells.pop(column), ids)
+        if sum(map(bool, cells)) > 1:  # the spaces after its separators are a part of it
+            raw = lines[line - 1]
+            cells = [raw.partition(separator)[2] if column == 0 else raw.rpartition(separator)[0]]
+            cells = [cells[0].strip().strip(separator)]
+        records.append(Record(f"line {line}", {"id": id, "answer": "".join(cells)}))
     return records
+
+
+def _unquoted(cell: str) -> str:
+    """A spreadsheet quotes a cell that has a comma or a quotation mark, in one column too."""
+    quoted = re.fullmatch(r'"((?:[^"]++|"")*+)"', cell)
+    return quoted[1].replace('""', '"') if quoted else cell
 
 
 def _lines(lines: list[str], ids: Set[str], counts: Sequence[int], is_table: bool) -> list[Record]:
@@ -232,10 +231,10 @@ def _lines(lines: list[str], ids: Set[str], counts: Sequence[int], is_table: boo
     if _are_ids([row.value["id"] for row in keyed if row.value["answer"]], ids, len(filled)):
         return keyed
     has_one_more = len(filled) - 1 in counts or len(rows) - 1 in counts
-    if rows and has_one_more and is_answer_field(_name(unquoted(rows[0].value))):
+    if rows and has_one_more and is_answer_field(_name(_unquoted(rows[0].value))):
         rows, filled = rows[1:], filled[1:]
     if len(filled) in counts:
         rows = filled
     elif not any(row.value for row in rows[counts[0] :]):
         rows = rows[: counts[0]]
-    return [Record(row.place, unquoted(row.value)) for row in rows] if is_table else rows
+    return [Record(row.place, _unquoted(row.value)) for row in rows] if is_table else rows

@@ -1,15 +1,17 @@
-"""Streams the records of a JSON, JSON Lines or Parquet file, gzipped or not."""
+"""Streams the records of a JSON, JSON Lines or Parquet file, or a table's rows, gzipped or not."""
 
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+from graphqa.datasets.format import composed
 from graphqa.errors import GraphQAError
 from graphqa.storage.files import check_encoding, open_text
+from graphqa.text.tables import BadTable, Row, Table
 
 MAX_RECORD_CHARACTERS = 32_000_000
 _OPENING = 1_000_000
@@ -19,6 +21,7 @@ _SPACE = re.compile(r"\s*")
 _AFTER_ITEM = re.compile(r"\s*[,\]]")
 _OPEN_ENDED = re.compile(r"\{(.*[\[{])?[ \t]*\n")
 _WRAPPER = re.compile(r'\s*\{[^\[{]*"data"\s*:\s*\[')
+_JSON = re.compile(r"\s*(\{|\[\s*(\{|\]|$))")
 _TOO_LONG = f"it is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters"
 _TOO_DEEP = "its brackets are nested too deeply"
 
@@ -31,6 +34,15 @@ class Record:
     value: Any = None
     problem: str = ""
 
+    def checked(self) -> Any:
+        """Its value with all accents composed (NFC), as keyboards type them, or a `ValueError`."""
+        if self.problem:
+            raise ValueError(self.problem)
+        try:
+            return composed(self.value)
+        except RecursionError:
+            raise ValueError(_TOO_DEEP) from None
+
 
 def read_records(
     path: Path, encoding: str | None = None, decoder: json.JSONDecoder = _DECODER
@@ -39,7 +51,7 @@ def read_records(
     if path.suffix.lower() == ".parquet":
         yield from _parquet_rows(path)
         return
-    with open_text(path, encoding) as file:
+    with _open(path, encoding) as file:
         opening = file.read(_OPENING)
         file.seek(0)
         text = opening.lstrip()
@@ -58,28 +70,49 @@ def read_records(
         elif "\n" in first or (not first and _OPEN_ENDED.match(text)):
             yield from _values(path, file, decoder, closing="")
         else:
-            yield from _lines(path, file, decoder)
+            for number, line in enumerate(read_lines(path, encoding), 1):
+                if line := line.strip():
+                    yield _parse_line(f"line {number}", line, decoder)
 
 
-def own_encoding(path: Path, encoding: str | None) -> str | None:
+def table_rows(path: Path, encoding: str | None, separator: str = "") -> Iterator[Row]:
+    try:
+        yield from Table(read_lines(path, encoding), separator, usual="\t")
+    except BadTable as error:
+        raise GraphQAError(f"{path} is cut short or badly quoted: {error}.") from error
+
+
+def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
+    with _open(path, encoding) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS), ""), 1):
+            if len(line) == MAX_RECORD_CHARACTERS:
+                raise GraphQAError(
+                    f"{path}, line {number}: {_TOO_LONG}. Put one example on each line."
+                )
+            yield line.lstrip("\ufeff")  # files that were joined keep their BOMs
+
+
+def opening_of(path: Path, encoding: str | None) -> str:
+    """Enough of a file's text to tell what it holds."""
+    if path.suffix.lower() in (".parquet", ".xlsx"):
+        return ""
+    with _open(path, encoding) as file:
+        return file.read(10_000)
+
+
+def holds_records(path: Path, encoding: str | None) -> bool:
+    return path.suffix.lower() == ".parquet" or bool(_JSON.match(opening_of(path, encoding)))
+
+
+def _open(path: Path, encoding: str | None) -> AbstractContextManager[TextIO]:
     """One `--encoding` serves all of a command's files, and must not garble those in UTF-8."""
     check_encoding(encoding)
-    if encoding is None or path.is_dir():
-        return encoding
-    with suppress(GraphQAError), open_text(path) as file:
-        while file.read(_CHUNK):
-            pass
-        return None
-    return encoding
-
-
-def _lines(path: Path, file: TextIO, decoder: json.JSONDecoder) -> Iterator[Record]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS), ""), 1):
-        place = f"line {number}"
-        if len(line) == MAX_RECORD_CHARACTERS:
-            raise GraphQAError(f"{path}, {place}: {_TOO_LONG}. Put one example on each line.")
-        if line := line.lstrip("\ufeff").strip():  # files that were joined keep their BOMs
-            yield _parse_line(place, line, decoder)
+    if encoding:
+        with suppress(GraphQAError), open_text(path) as file:
+            while file.read(_CHUNK):
+                pass
+            encoding = None
+    return open_text(path, encoding)
 
 
 def _parse_line(place: str, line: str, decoder: json.JSONDecoder) -> Record:
@@ -103,8 +136,9 @@ def _values(path: Path, file: TextIO, decoder: json.JSONDecoder, closing: str) -
     text, start, number = "", 0, 1
     while True:
         place = f"example {number}"
+        space = _SPACE.match(text, start)
         try:
-            value, end = decoder.raw_decode(text, _end_of_space(text, start))
+            value, end = decoder.raw_decode(text, space.end() if space else start)
             if not (after := (_AFTER_ITEM if closing else _SPACE).match(text, end)):
                 raise json.JSONDecodeError("Expecting ',' or ']'", text, end)
         except RecursionError:
@@ -132,11 +166,6 @@ def _values(path: Path, file: TextIO, decoder: json.JSONDecoder, closing: str) -
                     "one array, or put one example on each line."
                 )
             return
-
-
-def _end_of_space(text: str, start: int) -> int:
-    space = _SPACE.match(text, start)
-    return space.end() if space else start
 
 
 def _parquet_rows(path: Path) -> Iterator[Record]:

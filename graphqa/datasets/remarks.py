@@ -72,7 +72,7 @@ def _suspects(format: type[Format], names: tuple[str, ...], bare: bool) -> list[
     """Documents are missed only by an example that has none."""
     return [
         name
-        for name in sorted(format._unread(names))
+        for name in sorted(format.unread_fields(names))
         if _ANSWERS_OR_CHOICES.search(name) or (bare and _DOCUMENTS.search(name))
         if not _ABOUT_ANSWERS.search(name)
     ]

@@ -1,5 +1,6 @@
 """Files of predictions as people write them, and the leaderboards' own."""
 
+import csv
 import json
 
 import pytest
@@ -233,6 +234,16 @@ def test_multiple_choice_leaderboards_take_labels(write_lines, tmp_path):
     examples = list(read_examples(write_lines(CHOICES)))
     write_leaderboard(tmp_path / "out", [Prediction(e.id, "y") for e in examples], examples)
     assert (tmp_path / "out").read_text() == "c0,B\nc1,2\n"
+
+
+@pytest.mark.parametrize("id", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "=HYPERLINK(A1,B1)", "＝1"])
+def test_an_id_is_no_formula_and_is_read_back(scored, write_lines, tmp_path, id):
+    gold = [CHOICES[0] | {"id": id}, CHOICES[1] | {"id": "-7"}]
+    examples = list(read_examples(write_lines(gold)))
+    write_leaderboard(tmp_path / "out", [Prediction(e.id, "y") for e in examples], examples)
+    content = (tmp_path / "out").read_text()
+    assert list(csv.reader(content.splitlines())) == [[f"'{id}", "B"], ["-7", "2"]]
+    assert scored(content, gold)["accuracy"] == 50
 
 
 def test_mixed_examples_have_no_leaderboard(write_lines, tmp_path):
