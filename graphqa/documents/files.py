@@ -33,15 +33,16 @@ _READERS = {
     "collection": (".json .jsonl .ndjson", "records.read_collection"),
     "pdf": (".pdf", "pdf.read_pdf"),
     "word": (".docx .docm .dotx", "word.read_word"),
+    "slides": (".pptx .pptm .ppsx", "slides.read_slides"),
+    "sheets": (".xlsx .xlsm", "sheets.read_sheets"),
+    "epub": (".epub", "epub.read_epub"),
+    "mail": (".eml .mbox", "mail.read_mail"),
 }
 _KINDS = {suffix: kind for kind, (names, _) in _READERS.items() for suffix in names.split(" ")}
-# Their readers take a path, and the others text.
-_BINARY = {"pdf", "word", "sheets", "slides", "epub", "mail"}
 _OTHER_DOCUMENTS = {".doc", ".msg", ".odp", ".ods", ".odt", ".ppt", ".rtf", ".xls"}
-_OTHER_DOCUMENTS |= {".epub", ".pptx", ".xlsx"}
 _UNSUPPORTED = (
-    "not of a kind that is read. Save it as text, Markdown, reStructuredText, HTML, PDF, DOCX, CSV "
-    "or JSON."
+    "not of a kind that is read. Save it as text, Markdown, reStructuredText, HTML, PDF, DOCX, "
+    "PPTX, XLSX, EPUB, EML, CSV or JSON."
 )
 MAX_BYTES = defaultdict(
     lambda: 50_000_000,
@@ -258,7 +259,9 @@ def _read(path: Path, encoding: str | None, size: int) -> Reading:
     # A parser's library is imported only once a file needs it.
     module, function = _READERS[kind][1].split(".")
     reader = getattr(import_module(f"graphqa.documents.{module}"), function)
-    if kind in _BINARY:
+    if kind == "sheets":
+        return reader(path, stem, size)
+    if kind in ("pdf", "word", "slides", "epub", "mail"):
         return _cut(reader(path), stem, size)
 
     def decode(encoding: str | None) -> Reading:

@@ -122,6 +122,8 @@ def _goes_on(header: Sequence[Sequence[str]], rest: Sequence[Sequence[str]]) -> 
     pairs = list(zip_longest(names, row, fillvalue=""))
     named = [name for name, cell in pairs if cell]
     is_grouped = "" in named[1:] or len(set(named)) < len(named)
+    if not labels and not others:
+        return True  # dashes, where no column has a unit
     if not labels:
         return is_grouped and bool(pairs[0][0]) and not pairs[0][1] and named[0] != ""
     if all(map(_YEAR.fullmatch, labels)):

@@ -82,16 +82,19 @@ def read_html(text: str) -> Outline:
 def _as_shown(root: HtmlElement, styles: Styles) -> int:
     """Leaves the tree with the text that a browser shows. Returns how often text was struck."""
     for element in [*root.iter(*_UNSEEN_TAGS)]:
-        element.drop_tree()
+        element.clear(keep_tail=True)
     effects = {element: styles.effect(element) for element in root.iterdescendants()}
     struck, most = 0, 0.9 * len(one_line(root.text_content()))
     for element, effect in effects.items():
         # A page may hide all of itself until a script runs, and a formula beside a picture of it.
-        is_hidden = effect == "hidden" and element.find("math") is None
+        is_hidden = effect in ("absent", "invisible") and element.find("math") is None
         is_hidden = is_hidden and len(one_line(element.text_content())) < most
         if is_hidden or effect == "struck" or _is_left_out(element):
             struck += effect == "struck" and bool(element.text_content().strip())
-            element.drop_tree()
+            element[:], element.text = [], ""
+            # Any other cell or item keeps its place, so that those after it keep theirs.
+            if effect == "absent" or "hidden" in element.attrib:
+                element.tag = "span"
     for element in reversed([*root.iterdescendants()]):
         if (words := _shown(element, effects[element])) is not None:
             element[:], element.text = [], words
@@ -100,10 +103,11 @@ def _as_shown(root: HtmlElement, styles: Styles) -> int:
 
 def _shown(element: HtmlElement, effect: str | None) -> str | None:
     """The words for an element whose bare text would say something else."""
-    tag, kind = element.tag, element.get("type", "text").lower()
+    tag = element.tag
+    kind = element.get("type", "text").lower() if tag == "input" else ""
     if tag == "br":
         return "\n"
-    if tag == "input" and kind in ("checkbox", "radio") and element.get("role") != "button":
+    if kind in ("checkbox", "radio") and element.get("role") != "button":
         return " [x] " if "checked" in element.attrib else " [ ] "
     if tag == "input":
         return f" {element.get('value', '')} " if kind in _TYPED else ""
@@ -117,7 +121,7 @@ def _shown(element: HtmlElement, effect: str | None) -> str | None:
         terms = (one_line(child.text_content()) for child in element)
         terms = (term if re.fullmatch(r"\w*|\W", term) else f"({term})" for term in terms)
         return " " * (tag == "mfrac") + "".join(map(str.__add__, terms, _MATH[tag])) + " "
-    if effect not in ("raised", "lowered") or _holds_blocks(element):
+    if effect not in ("raised", "lowered") or _holds_blocks(element) or not element.text_content():
         return None
     words, after = element.text_content(), element.tail or ""
     if not after and (following := element.getnext()) is not None:
@@ -241,7 +245,7 @@ def _table(table: HtmlElement, depth: int) -> Iterator[Block]:
     lines = [row.sourceline for row in rows]
     # What is left is the caption, and any text astray between the cells.
     for cell in (cell for row in cells for cell in row):
-        cell.drop_tree()
+        cell.clear(keep_tail=True)
     captions = list(_blocks(table, depth))
     yield from captions
     yield from grid_blocks(grid, headers if is_said else None, depth + bool(captions), lines)

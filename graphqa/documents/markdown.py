@@ -150,7 +150,8 @@ def _paragraphs(text: str) -> Iterator[Block]:
 def _parsed(text: str, *, plain: bool) -> Iterator[Block]:
     parser, lines = _parser(plain), text.split("\n")
     references: dict[str, Any] = {}
-    tokens = parser.parse(text, references)
+    # On some keyboards the space after `#` easily comes out as a no-break space.
+    tokens = parser.parse(text.replace("#\xa0", "# "), references)
     lists, opens_item, read_to = 0, False, 0
     for index, token in enumerate(tokens):
         if token.type in ("list_item_open", "list_item_close"):

@@ -55,7 +55,7 @@ def table_passages(table: Iterable[Row], stem: str, size: int) -> Reading:
     rows = iter(table)
     if not (sample := list(islice(rows, _SAMPLE_ROWS))):
         return [], []
-    start = _header_start(sample)
+    start = 0 if _collection_columns([row.cells for row in sample]) else _header_start(sample)
     above = (one_line(" ".join(row.cells))[:MAX_NAME_CHARACTERS] for row in sample[:start])
     first = Passage("", composed(stem_title(stem)), tuple(map(composed, above)))
     cells, header_line = [row.cells for row in sample[start:]], sample[start].line
@@ -208,7 +208,9 @@ def _header_start(sample: list[Row]) -> int:
 def _collection_columns(rows: list[list[str]]) -> list[str]:
     """The roles of the columns, if ids and texts stand under no header, as in MS MARCO."""
     ids, width = [row[0] for row in rows], len(rows[0])
-    if not 1 < width < 5 or len(set(ids)) < len(ids) or not all(map(_ID.fullmatch, ids)):
+    if not 1 < width < 5 or 4 * len({*filter(_ID.fullmatch, ids)}) < 3 * len(ids):
+        return []
+    if not _ID.fullmatch(ids[0]) and not rows[0][-1].endswith("."):
         return []
     columns = list(zip_longest(*rows, fillvalue=""))[1:width]
     lengths = [median(len(cell.split()) for cell in column) for column in columns]

@@ -132,8 +132,13 @@ def test_a_declared_encoding_is_read_as_browsers_do(read, label, codec, text):
             "<thead><tr><td>a<td>b<tfoot><tr><td>Sum<td><img alt=yes><tbody><tr><td><p>1<p>2<td>3",
             "| a | b |\n|---|\n| 1; 2 | 3 |\n| Sum | yes |",
         ),
+        (
+            "<tr><th>Was<th hidden>Key<th>Is<tr><td style=text-decoration:line-through>9"
+            "<td hidden>k<td>8",
+            "| Was | Is |\n|---|\n|  | 8 |",
+        ),
     ],
-    ids=["groups", "wide", "counted once", "no header", "nested", "footer"],
+    ids=["groups", "wide", "counted once", "no header", "nested", "footer", "struck"],
 )
 def test_tables(read, rows, text):
     assert read("p1.html", f"<table>{rows}</table>")[0].text == text

@@ -112,6 +112,7 @@ def test_awkward_tables(read):
             "Boat,Fare,Fare,Fare\n,2020,2021,2022",
             "Boat: Gull; Fare 2020: 1; Fare 2021: 2; Fare 2022: 3",
         ),
+        ("Boat,Load,Beam,Fare\n,-,-,-", "Boat: Gull; Load: 1; Beam: 2; Fare: 3"),
         ("Boat,Load,Beam,Fare\n-,t,m,EUR", "Boat: Gull; Load t: 1; Beam m: 2; Fare EUR: 3"),
     ],
 )
@@ -169,6 +170,15 @@ def test_other_layouts_of_a_collection(read, name, content):
 def test_a_first_line_of_prose_is_no_title(read, contents):
     [passage] = read("a.jsonl", json.dumps({"id": 0, "contents": contents}))
     assert (passage.id, passage.title, passage.text) == ("0", "", contents)
+
+
+@pytest.mark.parametrize("id", ["", "first"])
+def test_an_odd_first_id_makes_no_header(read, id):
+    passages = read("a.tsv", "".join(f"{name}\t{ODO}\n" for name in (id, 1, 2, 3)))
+    assert [(p.id, p.headings, p.text) for p in passages[:2]] == [
+        (id or None, (), ODO),
+        ("1", (), ODO),
+    ]
 
 
 def test_a_title_alone_is_kept():
