@@ -56,6 +56,8 @@ def _news(split: str) -> list[QuestionSet]:
         q | {"id": f"news-{n}"} for n, q in enumerate(_records("multihop-rag/questions.jsonl.gz"))
     ]
     part = {"train": asked[:-_NEWS_TESTED], "test": asked[-_NEWS_TESTED:]}[split]
+    for fact in (fact for question in part for fact in question["evidence_list"]):
+        fact["title"] = " ".join(fact["title"].split())  # as a page's title is read
     _write(folder / f"{split}.jsonl", _json_lines(q for q in part if q["evidence_list"]))
     return [QuestionSet("news", folder / "articles", folder / f"{split}.jsonl")]
 
