@@ -19,7 +19,7 @@ class NearestQuestion:
         texts, self._paths = [], []
         for example in examples:
             seeds, text = self._topic(example)
-            if matches := self._search.matches(seeds, self._graph._ids(example.answers), 3, 1):
+            if matches := self._search.matches(seeds, self._graph.ids(example.answers), 3, 1):
                 texts.append(text)
                 self._paths.append(min(matches, key=lambda match: len(match.reached.path)))
         self._words = TfidfVectorizer(ngram_range=(1, 2))
@@ -37,7 +37,7 @@ class NearestQuestion:
     def _topic(self, example: Example) -> tuple[np.ndarray, str]:
         question = example.question
         if example.entities:
-            return self._graph._ids(example.entities), question.replace(example.entities[0], "it")
+            return self._graph.ids(example.entities), question.replace(example.entities[0], "it")
         own = max(self._graph.link(question), key=lambda mention: mention.end - mention.start)
         return np.array([own.id]), f"{question[: own.start]}it{question[own.end :]}"
 

@@ -3,16 +3,11 @@
 import gc
 import json
 import math
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
 from itertools import groupby, islice
 from pathlib import Path
-
-import numpy as np
 
 from benchmarks.common import DATA, conceptnet_index, print_table, race
 from benchmarks.paths_tuned import TunedTrees
@@ -80,27 +75,6 @@ def against_plain(index: Path, scratch: Path) -> None:
     )
 
 
-def whole_command(index: Path, scratch: Path) -> None:
-    def row(match: str, jobs: int) -> list[object]:
-        command = [
-            *(Path(sys.executable).with_name("graphqa"), "paths", "--conceptnet", index),
-            *("--input", STORIES, "--split", "valid", "--out", scratch / f"{match}-{jobs}.jsonl"),
-            *("--match", match, "--jobs", str(jobs)),
-        ]
-        before = os.times()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        *_, user, system, elapsed = np.subtract(os.times(), before)
-        return [match, jobs, f"{user + system:.1f}", f"{elapsed:.1f}"]
-
-    print_table(
-        "`graphqa paths` on all of NarrativeQA valid, start-up included",
-        ["match", "jobs", "processor s", "elapsed s"],
-        (row(match, jobs) for match, jobs in [("exact", 1), ("exact", 2), ("phrase", 1)]),
-    )
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        tables = {"rivals": against_plain, "command": whole_command}
-        for name in sys.argv[1:] or tables:
-            tables[name](conceptnet_index(), Path(folder))
+        against_plain(conceptnet_index(), Path(folder))

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
 from graphqa.knowledge.index import REVERSE
+from graphqa.knowledge.naming import Triple, concept_spelling
 from graphqa.knowledge.paths import ConceptPath, nine_digits
-from graphqa.knowledge.triples import Triple, concept_spelling
 from graphqa.text.tokens import stop_words
 
 

@@ -66,7 +66,7 @@ def ask_knowledge(
     except ValidationError as error:
         raise GraphQAError(f"This cannot be asked: {first_problem(error)}.") from None
     graph = knowledge if isinstance(knowledge, KnowledgeGraph) else KnowledgeGraph.load(knowledge)
-    loaded = _open(run, graph._index.folder.resolve(), settings or {}, device)
+    loaded = _open(run, graph.index.folder.resolve(), settings or {}, device)
     if not (mentions := graph.link(example.question)):
         return KnowledgeAnswer(None, note="The question names no entity of the graph.")
     if kind := _beyond_paths(example.question, mentions):

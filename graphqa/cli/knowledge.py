@@ -34,7 +34,8 @@ _columns = click.option(
 def index_triples(file: Path, out: Path, **arguments: Any) -> None:
     """Index your own knowledge graph.
 
-    FILE is a table parted by tabs, commas, semicolons or bars, or N-Triples; gzipped or not.
+    FILE is a table parted by tabs, commas, semicolons or bars, or RDF as Turtle, N-Triples, N3,
+    N-Quads, TriG, RDF/XML or JSON-LD; gzipped or not.
     """
     graph = graphqa.index_triples(file, out, **arguments)
     click.echo(

@@ -14,7 +14,7 @@ from graphqa.errors import GraphQAError
 from graphqa.example import Example
 from graphqa.graphs.builder import GraphBuilder
 from graphqa.knowledge.graph import KnowledgeGraph
-from graphqa.knowledge.grounding import RESEMBLES, SAME, Grounder, Links, Neighbourhood
+from graphqa.knowledge.grounding import RESEMBLES, SAME, Grounder, Links, Neighbours
 from graphqa.registry import Settings, register_builder
 from graphqa.runtime.workers import autocast
 from graphqa.storage.layout import Layout
@@ -45,7 +45,7 @@ class _Question(NamedTuple):
 
 class _Choice(NamedTuple):
     vector: np.ndarray
-    neighbourhood: Neighbourhood
+    neighbours: Neighbours
 
 
 @register_builder("commonsense")
@@ -69,6 +69,7 @@ class CommonsenseBuilder(GraphBuilder):
         if settings.encoder == "none":
             raise GraphQAError("This recipe compares vectors. Name an encoder: --set encoder=NAME.")
         knowledge = self.record("knowledge", KnowledgeGraph.load(settings.knowledge))
+        self.fingerprints["knowledge"] = knowledge.index.entity_fingerprint
         self._encoder = self.load_encoder()
         self._grounder = Grounder(knowledge, self.name_vectors, self._encoder.channels)
         self._questions: dict[str, _Question] = {}
@@ -86,17 +87,17 @@ class CommonsenseBuilder(GraphBuilder):
         spelled = dict.fromkeys(name for e in examples for name in e.spelled_choices)
         choices = [name for name in spelled if name not in self._choices]
         concepts = self._grounder.concepts(questions)
-        neighbourhoods = self._grounder.neighbourhoods(choices, self.counts)
+        around = self._grounder.neighbours(choices, self.counts)
         with autocast(self.device, self.settings.encoder_precision):
-            self._grounder.load_vectors([*concepts, *(own.entities for own in neighbourhoods)])
+            self._grounder.load_vectors([*concepts, *(found.entities for found in around)])
             asked, offered = map(self._encoder.word_vectors, (questions, choices))
         self._questions = {
-            text: _Question(normalize(words).numpy(), _direction(words), own)
-            for text, words, own in zip(questions, asked, concepts, strict=True)
+            text: _Question(normalize(words).numpy(), _direction(words), named)
+            for text, words, named in zip(questions, asked, concepts, strict=True)
         }
         self._choices |= {
-            text: _Choice(_direction(words), own)
-            for text, words, own in zip(choices, offered, neighbourhoods, strict=True)
+            text: _Choice(_direction(words), found)
+            for text, words, found in zip(choices, offered, around, strict=True)
         }
 
     def graph(self, example: Example) -> Data:
@@ -105,29 +106,25 @@ class CommonsenseBuilder(GraphBuilder):
             self.prepare([example])
         question, choices = self._questions[example.question], [self._choices[c] for c in spelled]
         concepts = self._salient_concepts(question)
-        links = [
-            grounder.links(c.neighbourhood, concepts, self.settings.max_bridges) for c in choices
-        ]
+        links = [grounder.links(c.neighbours, concepts, self.settings.max_bridges) for c in choices]
 
         # From here on, an array has a row for each link of any choice.
-        choice = np.arange(len(choices)).repeat([len(own.step) for own in links])
+        choice = np.arange(len(choices)).repeat([len(found.step) for found in links])
         link = Links(*_joined(links, len(Links._fields)))
         steps = [
-            [column[own.step] for column in c.neighbourhood[:3]]
-            for c, own in zip(choices, links, strict=True)
+            [column[found.step] for column in c.neighbours[:3]]
+            for c, found in zip(choices, links, strict=True)
         ]
         neighbours, sources, types = _joined(steps, 3)
 
         entities = np.append(concepts, neighbours)
-        x = np.vstack([*(own.vector for own in choices), grounder.vectors(entities)])
+        x = np.vstack([*(c.vector for c in choices), grounder.vectors(entities)])
         sizes = [len(choices), len(concepts), len(neighbours)]
         choice_x, concept_x, neighbour_x = np.split(x, np.cumsum(sizes[:2]))
         concept_features = np.column_stack(
             [concept_x @ question.vector, np.log1p(grounder.degrees(concepts))]
         )
-        reach = np.array(
-            [(len(c.neighbourhood.entities), c.neighbourhood.is_whole) for c in choices]
-        )
+        reach = np.array([(len(c.neighbours.entities), c.neighbours.is_whole) for c in choices])
         neighbour_features = np.column_stack(
             [
                 neighbour_x @ question.vector,
@@ -203,10 +200,10 @@ def _choice_features(choices: np.ndarray, question: _Question) -> np.ndarray:
 
 def _strengths(links: Links) -> list[np.ndarray]:
     """How close each link is, and how close those of all choices to the same concept are."""
-    own = [links.cosine, links.typical_cosine, links.shared, links.onward_type == SAME]
+    strengths = [links.cosine, links.typical_cosine, links.shared, links.onward_type == SAME]
     rivals = np.bincount(links.concept)[links.concept]
-    means = [np.bincount(links.concept, column)[links.concept] / rivals for column in own]
-    return [*own, *means, links.onward_type > RESEMBLES]
+    means = [np.bincount(links.concept, column)[links.concept] / rivals for column in strengths]
+    return [*strengths, *means, links.onward_type > RESEMBLES]
 
 
 def _joined(tables: Sequence[Sequence[np.ndarray]], columns: int) -> list[np.ndarray]:

@@ -76,7 +76,7 @@ class TopicBuilder(GraphBuilder):
     def why_empty(self, example: Example, graph: Data) -> str:
         if not graph.num_nodes:
             return "the question names no entity of the knowledge graph"
-        if example.answers and not any(self._knowledge._linker.find(example.answers).values()):
+        if example.answers and not any(self._knowledge.linker.find(example.answers).values()):
             return "no gold answer is an entity of the knowledge graph"
         return ""
 
@@ -88,12 +88,12 @@ class TopicBuilder(GraphBuilder):
 
     def _given(self, example: Example) -> list[list[Mention]]:
         topics = []
-        for written, ids in self._knowledge._linker.find(example.entities).items():
+        for written, ids in self._knowledge.linker.find(example.entities).items():
             if not ids:
                 self.counts["given entities are not in the knowledge graph"] += 1
                 continue
             span = self._place(written, ids, example.question)
-            names = self._knowledge._names(ids)
+            names = self._knowledge.names(ids)
             topics.append([Mention(name, id, *span) for name, id in zip(names, ids, strict=True)])
         return topics
 

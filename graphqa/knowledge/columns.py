@@ -1,16 +1,16 @@
 """Which column of a table of triples holds what. Where that is in doubt, the user is asked."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+
+from graphqa.text.tables import SEPARATORS
 
 _MAX_TITLE_LINES = 10
 ROLES = ("head", "relation", "tail")
 
-_SEPARATORS = {"\t": "tabs", "|": "bars", ";": "semicolons", ",": "commas"}
 # A role's headings come in ranks, the surest first: `source` is often where a triple came from.
 _HEADINGS = {
     "head": "head subject, start subj src arg1 concept1 entity1 node1 word1 term1 h s e1, "
@@ -27,7 +27,7 @@ _ROLE_OF_HEADING = {
     for rank, words in enumerate(ranks.split(","))
     for word in words.split()
 }
-_HEADING_ENDING = re.compile(r"(?<=..)(concept|entity|node|name|uri|label|id)$")
+_HEADING_ENDING = re.compile(r"(?<=..)(concept|entity|node|name|uri|iri|label|id)$")
 _CONCEPTNET_RELATION = re.compile(
     "/r/.+|dbpedia/.+|(not)?(antonym|atlocation|capableof|causes|causesdesire|createdby|definedas|"
     "derivedfrom|desires|distinctfrom|entails|etymologically.+|formof|hasa|hascontext|hasproperty|"
@@ -62,50 +62,27 @@ class Columns:
     weight: int | None = None
     details: int | None = None
 
-    def cells(self, line: str) -> list[str]:
-        """The cells of a row, or none for an empty one. Raises `ValueError` for a malformed one."""
-        cells = _split(line, self.separator)
-        if len(cells) == self.count and cells[self.head].strip():
-            return cells
-        filled = _count_filled(cells)
-        if not filled:
-            return []
-        if len(cells) < self.count or filled > self.count:
+    def check(self, cells: list[str]) -> None:
+        """Raises `ValueError` for a malformed row."""
+        if len(cells) < self.count or any(cells[self.count :]):
             raise ValueError(
-                f"expected {self.count} columns parted by {_SEPARATORS[self.separator]} and found "
-                f"{filled} in {line!r:.80}"
+                f"expected {self.count} columns parted by {SEPARATORS[self.separator]} and found "
+                f"{_count_filled(cells)} in {self.separator.join(cells)!r:.80}"
             )
-        return cells
-
-    def is_one_row(self, lines: Sequence[str]) -> bool:
-        """Whether these lines make a row together, and not each by itself."""
-        if all(line.count(self.separator) == self.count - 1 for line in lines):
-            return False
-        try:
-            return [*map(len, _quoted_rows(lines, self.separator))] == [self.count]
-        except csv.Error:
-            return False
 
     def __str__(self) -> str:
         return ", ".join(sorted(ROLES, key=lambda role: getattr(self, role)))
 
 
-def is_empty_row(line: str) -> bool:
-    """Spreadsheets save an empty row as its separators, and Markdown rules one with dashes."""
-    return not line.strip(' "-:' + "".join(_SEPARATORS))
-
-
 def find_columns(
-    lines: Sequence[str], named: Sequence[str], usual: int
+    rows: Sequence[list[str]], separator: str, named: Sequence[str], usual: int
 ) -> tuple[Columns, int | None]:
-    """The columns of a table that opens with `lines`, and which of those is its header.
+    """The columns of a table that opens with `rows`, and which of those is its header.
 
     Args:
         named: What the user said: each column's role, or the headings of head, relation and tail.
         usual: Where the relation stands in most files of this kind.
     """
-    separator = max(_SEPARATORS, key=lambda s: sum(len(_split(row, s)) >= 3 for row in lines[:200]))
-    rows = [_split(line, separator) for line in lines]
     by_role = {*ROLES} <= {*named} <= {*ROLES, "weight", "skip"}
     header, positions = _find_header(rows, () if by_role else named, strict=not named)
     if by_role:
@@ -127,21 +104,20 @@ def find_columns(
         return Columns(separator, len(named), **positions), None
 
     columns = _columns_of_rows(rows, separator, usual)
-    if stands_apart(lines, columns):
+    if stands_apart(rows, columns):
         raise BadRow(
             0,
-            f"{lines[0]!r:.80} may be a title or a header, since it is unlike the rows below it. "
-            "Remove a title; for a header, give --columns its headings of head, relation and tail; "
-            f"for a triple, pass --columns {str(columns).replace(' ', '')}",
+            f"{separator.join(rows[0])!r:.80} may be a title or a header, since it is unlike the "
+            "rows below it. Remove a title; for a header, give --columns its headings of head, "
+            f"relation and tail; for a triple, pass --columns {str(columns).replace(' ', '')}",
         )
     return columns, None
 
 
-def stands_apart(lines: Sequence[str], columns: Columns) -> bool:
+def stands_apart(rows: Sequence[list[str]], columns: Columns) -> bool:
     """Whether the first row shares no name with the others, and its relation is unlike theirs."""
-    rows = (_split(line, columns.separator) for line in lines)
     places = [getattr(columns, role) for role in ROLES]
-    triples = [[row[p].strip() for p in places] for row in rows if len(row) >= columns.count]
+    triples = [[row[p] for p in places] for row in rows if len(row) >= columns.count]
     if len(triples) < 3 or _is_relation(triples[0][1]):
         return False
     first, *others = triples
@@ -156,14 +132,14 @@ def _find_header(
     rows: Sequence[list[str]], headings: Sequence[str], strict: bool
 ) -> tuple[int | None, dict[str, int]]:
     for number, row in enumerate(rows[: _MAX_TITLE_LINES + 1]):
-        cells = [cell.strip().lower() for cell in row]
+        cells = [cell.lower() for cell in row]
         if headings:
             if len({*headings}) == len(headings) == len(ROLES) and {*headings} <= {*cells}:
                 return number, dict(zip(ROLES, map(cells.index, headings), strict=True))
         elif claims := _claims(cells, rows[number + 1 :]):
             for role, places in claims.items():
                 if strict and role in ROLES and len(places) > 1:
-                    rivals = " or ".join(repr(row[place].strip()) for place in places)
+                    rivals = " or ".join(repr(row[place]) for place in places)
                     raise BadRow(number, f"the {role} may be {rivals}. {_NAME_THE_COLUMNS},skip")
             positions = {role: places[0] for role, places in claims.items()}
             if strict and (len({*positions.values()}) < len(positions) or {*ROLES} - {*positions}):
@@ -177,7 +153,7 @@ def _claims(cells: Sequence[str], below: Sequence[list[str]]) -> dict[str, list[
     """For each role, the cells with the surest heading for it. Nothing if this is no header."""
     ranked: dict[str, dict[float, list[int]]] = {}
     for place, cell in enumerate(cells):
-        word = re.sub(r"[\W_]", "", cell)
+        word = re.sub(r"\(.*\)|[\W_]", "", cell)  # as in Neo4j's `:START_ID(Person)`
         for penalty, heading in [(0, word), (0.5, _HEADING_ENDING.sub("", word))]:
             if heading in _ROLE_OF_HEADING:
                 role, rank = _ROLE_OF_HEADING[heading]
@@ -189,19 +165,21 @@ def _claims(cells: Sequence[str], below: Sequence[list[str]]) -> dict[str, list[
     place = claims["relation"][0]
     sure = cells[place] in ("relation", "predicate", "relationship")
     # `r` and `type` are also relations' own names, and then they come again in other rows.
-    again = (row for row in below if row[place:] and row[place].strip().lower() == cells[place])
-    if not sure and any([cell.strip().lower() for cell in row] != cells for row in again):
+    again = (row for row in below if row[place:] and row[place].lower() == cells[place])
+    if not sure and any([cell.lower() for cell in row] != cells for row in again):
         return {}
-    if sure and (place == 0 or _count_filled(cells) == 3):
-        head, tail = ([other] for other in range(3) if other != place)
-        return {"head": head, "tail": tail} | claims  # whatever those two are called
+    known = {places[0] for role, places in claims.items() if role not in ("head", "tail")}
+    others = [[place] for place, cell in enumerate(cells) if cell and place not in known]
+    if sure and len(others) == 2:  # whatever those two are called
+        if claims.get("head") == others[1] or claims.get("tail") == others[0]:
+            others.reverse()
+        return {"head": others[0], "tail": others[1]} | claims
     return claims if sure or claims.keys() >= {*ROLES} else {}
 
 
 def _check_title(rows: Sequence[list[str]], header: int, columns: Columns) -> None:
     relations = [
-        row[columns.relation].strip() if _count_filled(row) == columns.count else None
-        for row in rows
+        row[columns.relation] if _count_filled(row) == columns.count else None for row in rows
     ]
     for number, relation in enumerate(relations[:header]):
         if relation and (relation in relations[header + 1 :] or _is_conceptnets(relation)):
@@ -210,7 +188,7 @@ def _check_title(rows: Sequence[list[str]], header: int, columns: Columns) -> No
 
 def _columns_of_rows(rows: Sequence[list[str]], separator: str, usual: int) -> Columns:
     count = _count_filled(rows[0])
-    if count == 5 and rows[0][0].strip().lower().startswith("/a/"):
+    if count == 5 and rows[0][0].lower().startswith("/a/"):
         return Columns(separator, count, relation=1, head=2, tail=3, details=4)
     if count < 3:
         raise BadRow(
@@ -220,12 +198,12 @@ def _columns_of_rows(rows: Sequence[list[str]], separator: str, usual: int) -> C
         )
     if count == 3 and any(_count_filled(row) == 4 for row in rows) and len(rows[0]) > 3:
         count = 4  # the first row's weight is left blank
-    numbered = len(rows) > 1 and all(row[0].strip().isdigit() for row in rows)
+    numbered = len(rows) > 1 and all(row[0].isdigit() for row in rows)
     weighted = count == 4 and not numbered and re.fullmatch(r"[\d\s.,eE+-]*", rows[0][3])
     if count > 3 and not weighted:
         cause = f"there are {count} columns and no header that graphqa knows"
         raise BadRow(0, f"{cause}. {_NAME_THE_COLUMNS}" + ",skip" * (count - 3))
-    values = [[row[place].strip() for row in rows if len(row) >= 3] for place in range(3)]
+    values = [[row[place] for row in rows if len(row) >= 3] for place in range(3)]
     relation = _relation_column(values, usual)
     if relation is None:
         cause = f"it is not certain which column of {separator.join(rows[0])!r:.80} is the relation"
@@ -238,7 +216,7 @@ def _relation_column(columns: Sequence[list[str]], usual: int) -> int | None:
     """Relations are worded as relations, are no heads or tails, and are few."""
     names = [set(column) for column in columns]
     for test in (_is_conceptnets, _is_relation):
-        shares = [sum(map(test, own)) / len(own) for own in names]
+        shares = [sum(map(test, distinct)) / len(distinct) for distinct in names]
         if max(shares) >= 1 / 3 and sorted(shares)[1] <= max(shares) / 3:
             worded = {shares.index(max(shares))}
             break
@@ -252,11 +230,11 @@ def _relation_column(columns: Sequence[list[str]], usual: int) -> int | None:
         if overlap > 10 * (sum(overlaps.values()) - overlap)
         and (place == 1 or len(names[place]) == min(map(len, names)))
     }
-    if signs := worded | apart:
-        return signs.pop() if len(signs) == 1 else None
+    if places := worded | apart:
+        return places.pop() if len(places) == 1 else None
     # A table of few heads, or of few values, also has a column with few names.
     for place, factor, least in [(1, 2, 4), (usual, 3, 12)]:
-        others = min(len(own) for other, own in enumerate(names) if other != place)
+        others = min(len(distinct) for other, distinct in enumerate(names) if other != place)
         if factor * len(names[place]) <= others and len(columns[place]) >= least:
             return place
     return None
@@ -271,20 +249,6 @@ def _is_relation(name: str) -> bool:
     return _is_conceptnets(name) or bool(_RELATION_PHRASE.fullmatch(spaced))
 
 
-def _split(line: str, separator: str) -> list[str]:
-    # The csv module is several times slower, and none of the dump's 34 million rows needs it.
-    if line.startswith('"') or separator + '"' in line or (separator != "\t" and ' "' in line):
-        try:
-            return next(_quoted_rows([line], separator))
-        except csv.Error:  # the marks are a part of a name: `"Tiny" Wren lamp`
-            pass
-    return line.split(separator)
-
-
-def _quoted_rows(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-
-
 def _count_filled(cells: Sequence[str]) -> int:
     """The number of cells up to the last that holds something."""
-    return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
+    return max((number for number, cell in enumerate(cells, 1) if cell), default=0)

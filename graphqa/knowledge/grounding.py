@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphqa.knowledge.graph import KnowledgeGraph, _steps_into
+from graphqa.knowledge.graph import KnowledgeGraph
 
 #: The edge types that no triple stands behind. The graph's own follow them, the commonest first.
 SAME, RESEMBLES = range(2)
@@ -18,7 +18,7 @@ MAX_CHOICE_TRIPLES = 5_000
 _SHARPNESS = 10  # of the soft maximum of cosines
 
 
-class Neighbourhood(NamedTuple):
+class Neighbours(NamedTuple):
     """The distinct neighbours of a choice's concepts, ascending, and a step to each."""
 
     entities: np.ndarray
@@ -30,7 +30,7 @@ class Neighbourhood(NamedTuple):
 class Links(NamedTuple):
     """Ways from one choice, over a neighbour, to a concept of the question. A row for each."""
 
-    step: np.ndarray  # the neighbour's place in the `Neighbourhood`
+    step: np.ndarray  # the neighbour's place in the `Neighbours`
     concept: np.ndarray  # the concept's place among the question's
     onward_type: np.ndarray  # of the edge from the neighbour to the concept
     cosine: np.ndarray  # of the two
@@ -51,9 +51,9 @@ class Grounder:
     def __init__(
         self, graph: KnowledgeGraph, embed: Callable[[list[str]], np.ndarray], channels: int
     ) -> None:
-        self._graph, self._steps, self._embed = graph, graph._index.steps, embed
+        self._graph, self._steps, self._embed = graph, graph.steps, embed
         labels = graph.relations
-        triples = np.bincount(self._steps.step_types, minlength=len(labels))
+        triples = np.bincount(self._steps.types, minlength=len(labels))
         commonest_first = np.argsort(-triples, kind="stable")  # a reverse stays after its relation
         self._types = RESEMBLES + 1 + np.argsort(commonest_first)
         self.relations = ("same", "resembles", *(labels[type] for type in commonest_first))
@@ -62,17 +62,17 @@ class Grounder:
 
     def concepts(self, questions: Sequence[str]) -> list[np.ndarray]:
         """The distinct entities that each question names."""
-        mentions = self._graph._linker.link(questions, nested=True)
-        return [np.unique(np.array([m.id for m in own], np.int64)) for own in mentions]
+        mentions = self._graph.linker.link(questions, nested=True)
+        return [np.unique(np.array([m.id for m in found], np.int64)) for found in mentions]
 
-    def neighbourhoods(self, choices: Sequence[str], counts: Counter[str]) -> list[Neighbourhood]:
+    def neighbours(self, choices: Sequence[str], counts: Counter[str]) -> list[Neighbours]:
         """A choice stands for the entity of its name or, without one, for those that it holds."""
-        linker, found = self._graph._linker, []
+        linker, found = self._graph.linker, []
         named = linker.find(choices)
         for choice, mentions in zip(choices, linker.link(choices, nested=True), strict=True):
             whole = {*named[choice], *(m.id for m in mentions if m.end - m.start == len(choice))}
             seeds = np.array(sorted(whole or {mention.id for mention in mentions}), np.int64)
-            found.append(Neighbourhood(*self._steps_from(seeds, counts), is_whole=bool(whole)))
+            found.append(Neighbours(*self._steps_from(seeds, counts), is_whole=bool(whole)))
         return found
 
     def load_vectors(self, entities: Sequence[np.ndarray]) -> None:
@@ -88,12 +88,12 @@ class Grounder:
         return self._vectors[self._rows[entities]]
 
     def names(self, entities: np.ndarray) -> list[str]:
-        return self._graph._names(entities.tolist())
+        return self._graph.names(entities)
 
     def degrees(self, entities: np.ndarray) -> np.ndarray:
-        return self._graph._degrees(entities)
+        return self._steps.degrees(entities)
 
-    def links(self, choice: Neighbourhood, concepts: np.ndarray, max_bridges: int) -> Links:
+    def links(self, choice: Neighbours, concepts: np.ndarray, max_bridges: int) -> Links:
         """For each concept the neighbour most like it, and then the best bridges.
 
         A bridge is a neighbour of both. It says more the fewer triples it and the concept have.
@@ -103,8 +103,8 @@ class Grounder:
             return Links(*np.empty((3, 0), np.int64), *np.empty((3, 0), np.float32))
         cosines = self.vectors(neighbours) @ self.vectors(concepts).T  # [neighbours, concepts]
         types = np.full(cosines.shape, RESEMBLES)
-        concept, step, rows = _steps_into(self._steps, concepts, neighbours)
-        np.maximum.at(types, (step, concept), self._types[self._steps.step_types[rows] ^ 1])
+        concept, step, rows = self._steps.into(concepts, neighbours)
+        np.maximum.at(types, (step, concept), self._types[self._steps.types[rows] ^ 1])
         same = neighbours[:, None] == concepts
         types[same] = SAME
 
@@ -125,12 +125,12 @@ class Grounder:
         self, seeds: np.ndarray, counts: Counter[str]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of several steps to one neighbour, the heaviest, and then that of the rarest relation."""
-        steps, starts = self._steps, self._steps.step_starts
+        steps, starts = self._steps, self._steps.starts
         spans = [np.arange(starts[seed], starts[seed + 1]) for seed in seeds]
         rows = np.concatenate([np.empty(0, np.int64), *spans])
-        sources, types = seeds.repeat(self.degrees(seeds)), self._types[steps.step_types[rows]]
-        order = np.lexsort((-types, -steps.step_weights[rows]))[:MAX_CHOICE_TRIPLES]
+        sources, types = seeds.repeat(self.degrees(seeds)), self._types[steps.types[rows]]
+        order = np.lexsort((-types, -steps.weights[rows]))[:MAX_CHOICE_TRIPLES]
         if len(order) < len(rows):
             counts[f"choices kept only their {MAX_CHOICE_TRIPLES:,} heaviest triples"] += 1
-        neighbours, firsts = np.unique(steps.step_targets[rows[order]], return_index=True)
+        neighbours, firsts = np.unique(steps.targets[rows[order]], return_index=True)
         return neighbours.astype(np.int64), sources[order[firsts]], types[order[firsts]]

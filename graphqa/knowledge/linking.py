@@ -4,19 +4,23 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 
-from graphqa.knowledge.index import Arrays, Index
-from graphqa.knowledge.triples import concept_of, concept_spelling
+from graphqa.knowledge.index import Index
+from graphqa.knowledge.naming import concept_of, concept_spelling, unaccented, without_iri
 from graphqa.runtime.compiling import compiled
 from graphqa.text.inflection import base_forms
 from graphqa.text.tokens import SENTENCE_ENDS, Tokens, stop_words, tokenize
 
 MAX_PHRASE_TOKENS = 8
 MAX_NAME_TOKENS = 64
+_LONGEST_NAME_WITH_PARTS = 80
+_MAX_PARTS = 200  # of one text: each is looked for in all the names
+_WORD_BREAKS = bytes.maketrans(b"-,()/:", b"______")
 Match = Literal["exact", "phrase"]
 
 
@@ -26,9 +30,10 @@ class Found(NamedTuple):
 
 
 class NameTable:
-    def __init__(self, arrays: Arrays) -> None:
-        self._names, self._starts = arrays.names, arrays.name_starts
-        self._edge_starts = arrays.edge_starts
+    """Sorted names, end to end. `edge_starts` tells how well each is connected."""
+
+    def __init__(self, names: np.ndarray, starts: np.ndarray, edge_starts: np.ndarray) -> None:
+        self._names, self._starts, self._edge_starts = names, starts, edge_starts
 
     @cached_property
     def stop_concepts(self) -> np.ndarray:
@@ -43,6 +48,22 @@ class NameTable:
             {string: id for string, id in zip(strings, ids.tolist(), strict=True) if id >= 0},
             {string for string, fits in zip(strings, is_prefix.tolist(), strict=True) if fits},
         )
+
+    def holding(self, part: str) -> Iterator[int]:
+        """The names that have these whole words. Long ones are descriptions, and are left out."""
+        text, starts = self._as_words
+        wanted = b"_%s_" % part.encode(errors="surrogatepass").translate(_WORD_BREAKS)
+        at = text.find(wanted)
+        while at >= 0:
+            name = int(starts.searchsorted(at, "right")) - 1
+            if at + len(wanted) - 1 <= starts[name + 1] <= starts[name] + _LONGEST_NAME_WITH_PARTS:
+                yield name
+            at = text.find(wanted, at + 1)
+
+    @cached_property
+    def _as_words(self) -> tuple[bytes, np.ndarray]:
+        text = np.insert(self._names, self._starts, ord("_")).tobytes().translate(_WORD_BREAKS)
+        return text, self._starts + np.arange(len(self._starts))
 
     def degree(self, concept: int) -> int:
         return self._edge_starts[concept + 1] - self._edge_starts[concept]
@@ -186,25 +207,31 @@ class Mention(NamedTuple):
 
 
 class EntityLinker:
-    """Finds entities by name. Of those that share a concept, one spelled as written wins."""
+    """Finds entities by name or alias. Of those that share one, one spelled as written wins."""
 
     def __init__(self, index: Index) -> None:
-        self._table = NameTable(index.arrays)
-        self._spellings = index.spellings
-        self._keeps_spelling = index.keeps_spelling
+        arrays, aliases = index.arrays, index.aliases
+        self._spellings, self._keeps_spelling = index.spellings, index.keeps_spelling
+        self._tables = [NameTable(arrays.names, arrays.name_starts, arrays.edge_starts)]
+        self._aliases = aliases
+        if aliases is not None and len(aliases.aliased):
+            self._tables.append(NameTable(*aliases[:3]))
 
-    def names(self, entities: Iterable[int]) -> list[str]:
-        names, starts = self._spellings.spellings.data, self._spellings.spelling_starts.data
-        return [str(names[starts[id] : starts[id + 1]], "utf-8") for id in entities]
+    def names(self, entities: Sequence[int] | np.ndarray) -> list[str]:
+        text = _joined(*self._spellings[:2], np.asarray(entities, np.int64)).tobytes()
+        # No UTF-8 holds the byte that parts them.
+        return text.decode(errors="surrogateescape").split("\udcff")[:-1]
 
     def find(self, names: Collection[str]) -> dict[str, list[int]]:
-        """The entities that each whole name stands for, if any."""
+        """The entities that each whole name stands for. Aliases count where no name does."""
         folded = {name: concept_of(name) for name in names}
-        concepts = self._table.find(set(folded.values())).concepts
-        return {
-            name: self._entities(concepts[concept], name) if concept in concepts else []
-            for name, concept in folded.items()
-        }
+        found: dict[str, list[int]] = {name: [] for name in names}
+        for number, table in enumerate(self._tables):
+            keys = table.find({key for name, key in folded.items() if not found[name]}).concepts
+            for name, key in folded.items():
+                if key in keys:
+                    found[name] = self._spelled(self._entities(number, keys[key]), name)
+        return found
 
     def beside(self, name: str, count: int = 200) -> list[str]:
         """The names around the place where this one would be sorted."""
@@ -212,55 +239,116 @@ class EntityLinker:
         place = bisect_left(ids, concept_of(name), key=lambda id: concept_of(*self.names([id])))
         return self.names(ids[max(place - count, 0) : place + count])
 
-    def link(self, texts: Sequence[str], nested: bool) -> list[list[Mention]]:
-        """Each text's mentions in reading order."""
-        # Keyboards and word processors write different apostrophes.
+    def link(self, texts: Sequence[str], nested: bool, parts: bool = False) -> list[list[Mention]]:
+        """Each text's mentions in reading order. With `parts`, a unique part of a name is one."""
         forms = [
-            (number, tokenize(form))
-            for number, text in enumerate(texts)
-            for form in dict.fromkeys([text, text.replace("’", "'"), text.replace("'", "’")])
+            (number, tokenize(f)) for number, text in enumerate(texts) for f in _variants(text)
         ]
-        found: list[set[Mention]] = [set() for _ in texts]
-        for form, (start, end, concept) in self._links([tokens for _, tokens in forms]):
+        spans: list[dict[tuple[int, int], list[int]]] = [{} for _ in texts]
+        for form, start, end, ids in sorted(self._links([tokens for _, tokens in forms])):
             number, tokens = forms[form]
             first, last = tokens.starts[start], tokens.ends[end - 1]
-            ids = self._entities(concept, tokens.text[first:last])
-            for name, id in zip(self.names(ids), ids, strict=True):
-                found[number].add(Mention(name, id, first, last))
+            spans[number].setdefault((first, last), self._spelled(ids, tokens.text[first:last]))
+        if parts and self._keeps_spelling:
+            for number, tokens in forms:
+                spans[number] = self.parts(tokens, spans[number], not spans[number]) | spans[number]
         return [
-            sorted(mentions if nested else _longest(mentions), key=lambda m: (m.start, m.end, m.id))
-            for mentions in found
+            [
+                Mention(name, id, *span)
+                for span in sorted(found if nested else _longest(found))
+                for name, id in zip(self.names(found[span]), found[span], strict=True)
+            ]
+            for found in spans
         ]
 
-    def _links(self, texts: Sequence[Tokens]) -> Iterator[tuple[int, Link]]:
+    def parts(
+        self, tokens: Tokens, linked: Collection[tuple[int, int]], any_case: bool
+    ) -> dict[tuple[int, int], list[int]]:
+        """Runs of capitalised words, or any word, that are a part of one entity's name alone."""
+        covered = {at for start, end in linked for at in range(start, end)}
+        free = [
+            start not in covered and word[0].isalpha() and word.lower() not in stop_words()
+            for word, start in zip(tokens.words, tokens.starts, strict=True)
+        ]
+        marked = [is_free and w[0].isupper() for is_free, w in zip(free, tokens.words, strict=True)]
+        runs = [[*run] for is_run, run in groupby(range(len(free)), marked.__getitem__) if is_run]
+        if any_case and not any(marked[1:]):
+            runs = [[*range(n, n + size)] for size in (2, 1) for n in range(len(free) - size + 1)]
+        found = {}
+        for run in [run for run in runs if all(free[n] for n in run)][:_MAX_PARTS]:
+            start, end = tokens.starts[run[0]], tokens.ends[run[-1]]
+            part, ids = concept_of(tokens.text[start:end]), set()
+            for number, table in enumerate(self._tables if len(part) > 2 else ()):
+                for key in table.holding(part):
+                    ids.update(self._entities(number, key))
+                    if len(ids) > 1:
+                        break
+            if len(ids) == 1:
+                found[start, end] = [*ids]
+        return found
+
+    def _links(self, texts: Sequence[Tokens]) -> Iterator[tuple[int, int, int, list[int]]]:
+        """The text, the first token, the end and the entities of each name."""
         if not self._keeps_spelling:
-            for text, links in enumerate(_find_phrases(self._table, texts)):
-                yield from ((text, link) for link in links)
+            for text, links in enumerate(_find_phrases(self._tables[0], texts)):
+                yield from ((text, start, end, [concept]) for start, end, concept in links)
             return
-        readings = _readings(self._table, texts, MAX_NAME_TOKENS, frozenset(), spaces="_-")
-        for (text, start, end), concepts in readings:
+        found: dict[tuple[int, int, int], dict[bool, list[int]]] = defaultdict(dict)
+        for number, table in enumerate(self._tables):
+            for place, keys in _readings(table, texts, MAX_NAME_TOKENS, frozenset(), spaces="_-"):
+                for inflected, key in keys.items():
+                    ids = found[place].setdefault(inflected, [])
+                    ids += (id for id in self._entities(number, key) if id not in ids)
+        for (text, start, end), forms in found.items():
             words = texts[text].words
             # Stop words are a name only where capitals show it: `who directed Up`.
             spoken = (word.lower() for word in words[start:end] if any(map(str.isalnum, word)))
             plain = stop_words().issuperset(spoken)
             opens = start == 0 or words[start - 1] in SENTENCE_ENDS
             if not plain or any(w[0].isupper() and w != "I" for w in words[start + opens : end]):
-                yield text, Link(start, end, concepts[min(concepts)])  # `Aliens` is not `Alien`
+                yield text, start, end, forms[min(forms)]  # `Aliens` is not `Alien`
 
-    def _entities(self, concept: int, written: str) -> list[int]:
-        ids = list(range(*self._spellings.entity_starts[concept : concept + 2]))
+    def _entities(self, table: int, key: int) -> list[int]:
+        if table and self._aliases is not None:
+            start, end = self._aliases.aliased_starts[key : key + 2]
+            return self._aliases.aliased[start:end].tolist()
+        return list(range(*self._spellings.entity_starts[key : key + 2]))
+
+    def _spelled(self, ids: list[int], written: str) -> list[int]:
         if len(ids) == 1:
             return ids
-        written = normalize("NFC", written.strip())
-        return [id for id, name in zip(ids, self.names(ids), strict=True) if name == written] or ids
+        written, names = normalize("NFC", written.strip()), self.names(ids)
+        twins = {name for name in names if concept_of(name) == concept_of(written)}
+        exact = {name for name in twins if written in (name, without_iri(name))}
+        others = twins - exact if exact else ()
+        return [id for id, name in zip(ids, names, strict=True) if name not in others]
 
 
-def _longest(mentions: Collection[Mention]) -> list[Mention]:
-    """Of mentions that overlap, the longest, and of equals the first."""
+def _variants(text: str) -> list[str]:
+    """Keyboards and word processors write different apostrophes, and not all write accents."""
+    variants = [text, text.replace("’", "'"), text.replace("'", "’")]
+    if not text.isascii() and len(bare := unaccented(text)) == len(text):
+        variants.append(bare)
+    return list(dict.fromkeys(variants))
+
+
+@compiled
+def _joined(names: np.ndarray, starts: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Those names, each followed by the byte 255."""
+    text = np.full((starts[ids + 1] - starts[ids] + 1).sum(), 255, np.uint8)
+    at = 0
+    for id in ids:
+        for place in range(starts[id], starts[id + 1]):
+            text[at] = names[place]
+            at += 1
+        at += 1
+    return text
+
+
+def _longest(spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Of spans that overlap, the longest, and of equals the first."""
     covered: set[int] = set()
-    kept = set()
-    for start, end in sorted({(m.start, m.end) for m in mentions}, key=lambda s: (s[0] - s[1], s)):
+    for start, end in sorted(spans, key=lambda span: (span[0] - span[1], span)):
         if covered.isdisjoint(range(start, end)):
             covered.update(range(start, end))
-            kept.add((start, end))
-    return [mention for mention in mentions if (mention.start, mention.end) in kept]
+            yield start, end

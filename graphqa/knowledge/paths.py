@@ -2,8 +2,9 @@
 
 import hashlib
 import random
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, cached_property
 from itertools import pairwise, zip_longest
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from graphqa.errors import GraphQAError
 from graphqa.knowledge.index import Arrays
 from graphqa.knowledge.linking import Match, NameTable, link_concepts
 from graphqa.knowledge.path_search import (
@@ -25,6 +27,7 @@ from graphqa.text.tokens import Tokens
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
+Group = tuple[Sequence[Tokens], Sequence[Tokens]]  # questions, and the documents they are about
 Strategy = Literal["paths", "random", "single-hop"]
 _DRAWS_PER_ROOT = 4 * MAX_PATHS_PER_ROOT
 _QUESTION, _CONTEXT, _OUTSIDE = _ROLES = range(3)
@@ -48,7 +51,7 @@ class Occurrence(NamedTuple):
     character_end: int
 
 
-class Context:
+class LinkedContext:
     def __init__(
         self, graph: Arrays, table: NameTable, documents: Sequence[Tokens], match: Match
     ) -> None:
@@ -81,7 +84,7 @@ class SelectedPaths(NamedTuple):
     roots: list[int]
     paths: list[NumberedPath]
     names: dict[int, str]  # of the paths' concepts, in order of first appearance
-    context: Context
+    context: LinkedContext
 
     def named_paths(self, relations: Sequence[str]) -> list[ConceptPath]:
         name, label = self.names.__getitem__, relations.__getitem__
@@ -90,20 +93,84 @@ class SelectedPaths(NamedTuple):
             for concepts, edge_types, score in self.paths
         ]
 
+    def to_data(self) -> "Data":
+        """One node for each concept on a path."""
+        import torch
+        from torch_geometric.data import Data
+
+        node_of = {concept: node for node, concept in enumerate(self.names)}
+        scores = [0.0] * len(node_of)
+        edges, path_nodes, path_types = set(), [], []
+        for concepts, edge_types, score in self.paths:
+            nodes = [node_of[concept] for concept in concepts]
+            for node in nodes:
+                scores[node] = max(scores[node], score)
+            for (source, target), edge_type in zip(pairwise(nodes), edge_types, strict=True):
+                edges |= {(source, target, edge_type), (target, source, edge_type ^ 1)}
+            # PyG's batching would shift a -1 in `path_index` into another graph's node.
+            padding = MAX_PATH_CONCEPTS - len(nodes)
+            path_nodes.append(nodes + nodes[-1:] * padding)
+            path_types.append(edge_types + [-1] * padding)
+
+        roots, where = set(self.roots), self.context.places
+        roles = [
+            _QUESTION if concept in roots else _CONTEXT if concept in where else _OUTSIDE
+            for concept in node_of
+        ]
+        features = np.column_stack([np.eye(len(_ROLES))[roles], scores])
+        edge_table = _table(sorted(edges), 3)
+        places = _table([(node_of[c], *place) for c in node_of for place in where.get(c, [])], 6)
+        longs: dict[str, ArrayLike] = {
+            "edge_index": edge_table[:, :2].T,
+            "edge_type": edge_table[:, 2],
+            "concept_id": list(node_of),
+            "role": roles,
+            "path_index": _table(path_nodes, MAX_PATH_CONCEPTS).T,
+            "path_type": _table(path_types, MAX_PATH_CONCEPTS - 1),
+            "path_length": [len(path.concepts) for path in self.paths],
+            "place_index": places[:, 0],
+            "place_document": places[:, 1],
+            "place_tokens": places[:, 2:4],
+            "place_characters": places[:, 4:6],
+        }
+        floats = {"x": features, "score": scores, "path_score": [p.score for p in self.paths]}
+        arrays = {name: np.array(values, np.int64, order="C") for name, values in longs.items()}
+        arrays |= {name: np.array(values, np.float32) for name, values in floats.items()}
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return Data(concepts=list(self.names.values()), **tensors)
+
 
 class PathSelector:
     def __init__(self, graph: Arrays) -> None:
         self._graph = graph
-        self._table = NameTable(graph)
+        self._table = NameTable(graph.names, graph.name_starts, graph.edge_starts)
 
     def select(
+        self, groups: Iterable[Group], match: Match, strategy: Strategy, jobs: int = 1
+    ) -> Iterator[list[SelectedPaths]]:
+        """For each group, in order, its questions' paths. `jobs` threads share the groups."""
+        if match not in ("exact", "phrase"):
+            raise GraphQAError(f"'match' is {match!r}: it should be 'exact' or 'phrase'.")
+        if strategy not in ("paths", "random", "single-hop"):
+            raise GraphQAError(
+                f"'strategy' is {strategy!r}: it should be 'paths', 'random' or 'single-hop'."
+            )
+        if jobs < 1:
+            raise GraphQAError(f"'jobs' is {jobs}: it should be at least 1.")
+
+        def work(group: Group) -> list[SelectedPaths]:
+            return list(self._select(*group, match, strategy))
+
+        return map(work, groups) if jobs == 1 else _map_in_threads(work, groups, jobs)
+
+    def _select(
         self,
         questions: Sequence[Tokens],
         documents: Sequence[Tokens],
         match: Match,
         strategy: Strategy,
     ) -> Iterator[SelectedPaths]:
-        context = Context(self._graph, self._table, documents, match)
+        context = LinkedContext(self._graph, self._table, documents, match)
 
         @cache  # Questions about one story share many of their concepts.
         def paths_of(root: int) -> list[NumberedPath]:
@@ -117,6 +184,20 @@ class PathSelector:
             yield SelectedPaths(roots, paths, self._table.names(concepts), context)
 
 
+def _map_in_threads(
+    work: Callable[[Group], list[SelectedPaths]], groups: Iterable[Group], jobs: int
+) -> Iterator[list[SelectedPaths]]:
+    """Unlike `Executor.map`, this reads only a little ahead, so the input can be of any size."""
+    with ThreadPoolExecutor(jobs) as pool:
+        pending: deque[Future[list[SelectedPaths]]] = deque()
+        for group in groups:
+            pending.append(pool.submit(work, group))
+            if len(pending) > 2 * jobs:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
 def nine_digits(score: float) -> float:
     """What paths are ordered by, so that rounding noise never breaks a tie.
 
@@ -125,12 +206,12 @@ def nine_digits(score: float) -> float:
     return float(f"{score:.8e}")
 
 
-def _tree_paths(context: Context, root: int) -> list[NumberedPath]:
+def _tree_paths(context: LinkedContext, root: int) -> list[NumberedPath]:
     paths = search(context.graph, context.near, root)
     return sorted(paths, key=lambda path: (-nine_digits(path.score), path.concepts))
 
 
-def _single_hops(context: Context, root: int) -> list[NumberedPath]:
+def _single_hops(context: LinkedContext, root: int) -> list[NumberedPath]:
     """The tree's first level: the root's most frequent neighbours in the context."""
     graph, near = context.graph, context.near
     node = near.node_of[root]
@@ -144,7 +225,7 @@ def _single_hops(context: Context, root: int) -> list[NumberedPath]:
     return [NumberedPath([root, concept], [type], score) for concept, type, score in steps]
 
 
-def _random_steps(context: Context, root: int) -> list[NumberedPath]:
+def _random_steps(context: LinkedContext, root: int) -> list[NumberedPath]:
     """Steps from a random concept of the context to a random neighbour, scored by their chance.
 
     The root only seeds the draws, so that the steps are no answer to the question.
@@ -171,58 +252,11 @@ def _random_steps(context: Context, root: int) -> list[NumberedPath]:
     return list(steps.values())
 
 
-STRATEGIES: dict[Strategy, Callable[[Context, int], list[NumberedPath]]] = {
+STRATEGIES: dict[Strategy, Callable[[LinkedContext, int], list[NumberedPath]]] = {
     "paths": _tree_paths,
     "random": _random_steps,
     "single-hop": _single_hops,
 }
-
-
-def to_data(selection: SelectedPaths) -> "Data":
-    """One node for each concept on a path. `ConceptNet.subgraph` lists the fields."""
-    import torch
-    from torch_geometric.data import Data
-
-    node_of = {concept: node for node, concept in enumerate(selection.names)}
-    scores = [0.0] * len(node_of)
-    edges, path_nodes, path_types = set(), [], []
-    for concepts, edge_types, score in selection.paths:
-        nodes = [node_of[concept] for concept in concepts]
-        for node in nodes:
-            scores[node] = max(scores[node], score)
-        for (source, target), edge_type in zip(pairwise(nodes), edge_types, strict=True):
-            edges |= {(source, target, edge_type), (target, source, edge_type ^ 1)}
-        # PyG shifts `path_index` when it batches, and would turn a -1 into another graph's node.
-        padding = MAX_PATH_CONCEPTS - len(nodes)
-        path_nodes.append(nodes + nodes[-1:] * padding)
-        path_types.append(edge_types + [-1] * padding)
-
-    roots, places_of = set(selection.roots), selection.context.places
-    roles = [
-        _QUESTION if concept in roots else _CONTEXT if concept in places_of else _OUTSIDE
-        for concept in node_of
-    ]
-    features = np.column_stack([np.eye(len(_ROLES))[roles], scores])
-    edge_table = _table(sorted(edges), 3)
-    places = _table([(node_of[c], *place) for c in node_of for place in places_of.get(c, [])], 6)
-    longs: dict[str, ArrayLike] = {
-        "edge_index": edge_table[:, :2].T,
-        "edge_type": edge_table[:, 2],
-        "concept_id": list(node_of),
-        "role": roles,
-        "path_index": _table(path_nodes, MAX_PATH_CONCEPTS).T,
-        "path_type": _table(path_types, MAX_PATH_CONCEPTS - 1),
-        "path_length": [len(path.concepts) for path in selection.paths],
-        "place_index": places[:, 0],
-        "place_document": places[:, 1],
-        "place_tokens": places[:, 2:4],
-        "place_characters": places[:, 4:6],
-    }
-    floats = {"x": features, "score": scores, "path_score": [p.score for p in selection.paths]}
-    arrays = {name: np.array(values, np.int64, order="C") for name, values in longs.items()}
-    arrays |= {name: np.array(values, np.float32) for name, values in floats.items()}
-    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    return Data(concepts=list(selection.names.values()), **tensors)
 
 
 def _table(rows: ArrayLike, width: int) -> np.ndarray:

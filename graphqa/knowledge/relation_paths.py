@@ -66,8 +66,8 @@ class RelationPaths:
 
     def __init__(self, graph: KnowledgeGraph) -> None:
         self.relations = graph.relations
-        self.find, self.names = graph._linker.find, graph._names
-        self._graph, self._steps = graph, graph._index.steps[:3]
+        self.find, self.names = graph.linker.find, graph.names
+        self._graph, self._steps = graph, graph.index.steps[:3]
 
     def best(
         self, seeds: np.ndarray, scorer: Scorer, hops: int, returns: bool, beam: int
@@ -113,7 +113,7 @@ class RelationPaths:
         gold = np.zeros(self._graph.num_entities, bool)
         gold[answers] = True
         near = np.zeros_like(gold)
-        near[np.concatenate(self._graph._layers(answers, 1))] = True
+        near[np.concatenate(self._graph.steps.layers(answers, 1))] = True
         last_steps = set((self._types_from(answers) ^ 1).tolist())
 
         found: list[Match] = []

@@ -105,11 +105,11 @@ class Commonsense(Model):
         predictions = choose(log_probabilities.exp(), examples)
         if self.settings.graph != "full":
             return predictions
-        is_neighbour, sizes = batch.role == _NEIGHBOUR, [len(own) for own in batch.triples]
+        is_neighbour, sizes = batch.role == _NEIGHBOUR, [len(triples) for triples in batch.triples]
         columns = (column[is_neighbour].split(sizes) for column in (votes, batch.choice))
         return [
-            replace(prediction, triples=_best_triples(example, prediction.answer, *own))
-            for example, prediction, *own in zip(
+            replace(prediction, triples=_best_triples(example, prediction.answer, *row))
+            for example, prediction, *row in zip(
                 examples, predictions, batch.triples, *columns, strict=True
             )
         ]
@@ -122,8 +122,8 @@ class Commonsense(Model):
         is_choice = role == _CHOICE
 
         inputs = scale * self.vectors(x).float()  # [nodes, channels]
-        for own, layer in enumerate(self.features):
-            inputs[role == own] += layer(batch.features[graph.nodes][role == own])
+        for kind, layer in enumerate(self.features):
+            inputs[role == kind] += layer(batch.features[graph.nodes][role == kind])
         # Products of unit vectors' channels are smaller than the channels by this root.
         products = x[is_choice] * normalize(words.sum(1))[graph_of[is_choice]] * x.size(1) ** 0.5
         inputs[is_choice] += scale * self.products(products)
@@ -166,8 +166,8 @@ class Commonsense(Model):
 
     def saved_state(self) -> dict[str, Tensor]:
         """Without the pretrained weights that fine-tuning starts from, which stay outside."""
-        frozen = {name for name, own in self.named_parameters() if not own.requires_grad}
-        return {name: own for name, own in self.state_dict().items() if name not in frozen}
+        frozen = {name for name, weight in self.named_parameters() if not weight.requires_grad}
+        return {name: value for name, value in self.state_dict().items() if name not in frozen}
 
 
 class _Features(nn.Module):
@@ -189,8 +189,8 @@ def _best_triples(
 ) -> tuple[tuple[str, str, str], ...]:
     """The triples that spoke for the answer the most."""
     order = votes.argsort(descending=True, stable=True)
-    own = order[choices[order] == example.choices.index(canonical(answer))].tolist()
+    best = order[choices[order] == example.choices.index(canonical(answer))].tolist()
     distinct = dict.fromkeys(
-        (head, relation, tail) for head, relation, tail in map(triples.__getitem__, own)
+        (head, relation, tail) for head, relation, tail in map(triples.__getitem__, best)
     )
     return tuple(distinct)[:_TRIPLES_SHOWN]

@@ -14,7 +14,7 @@ CONCEPTS = """ice ice_cream daughter daughters wed wedding eat_cookie off-ramp h
 def found(indexed):
     rows = [("R", concept, "hub") for concept in CONCEPTS.split()]
     rows += [("R", "daughter", "girl"), ("R", "wedding", "bride")]
-    table = NameTable(indexed(rows)._index.arrays)
+    table = NameTable(*indexed(rows).index.arrays[:3])
 
     def find(match, *texts):
         mentions = link_concepts(table, [tokenize(text) for text in texts], match)
@@ -61,7 +61,7 @@ names = st.text("ab_é日😀", min_size=1, max_size=4)
 
 @given(known=st.sets(names, min_size=1), asked=st.sets(names))
 def test_looking_up_agrees_with_a_sorted_list(indexed, known, asked):
-    table = NameTable(indexed([("R", name, "z") for name in known])._index.arrays)
+    table = NameTable(*indexed([("R", name, "z") for name in known]).index.arrays[:3])
     ordered, asked = sorted({*known, "z"}), asked | known
     concepts, prefixes = table.find(asked)
     assert concepts == {name: ordered.index(name) for name in known}

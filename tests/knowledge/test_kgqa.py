@@ -46,7 +46,7 @@ def test_the_searches_find_what_trying_every_path_finds(indexed, rows, returns, 
         return 2 * len(answers & {*ends(path, returns)}) / (len(answers) + len(ends(path, returns)))
 
     scores = {key: f1(*key) for key in product(paths, (False, True))}
-    matches = search.matches(graph._ids(start), graph._ids(answers), 3, 0.7)
+    matches = search.matches(graph.ids(start), graph.ids(answers), 3, 0.7)
     assert {
         (match.reached.path, either): match.f1
         for match in matches
@@ -64,7 +64,7 @@ def test_the_searches_find_what_trying_every_path_finds(indexed, rows, returns, 
     chances = dict(zip(paths, log_likelihood(repeated, taught).tolist(), strict=True))
     assert np.exp([*chances.values()]).sum() == pytest.approx(1, abs=1e-4)
     scorer = PlanScorer(*(part[0].numpy() for part in plan[:3]))
-    found = search.best(graph._ids(start), scorer, 3, returns, beam=100)
+    found = search.best(graph.ids(start), scorer, 3, returns, beam=100)
     real = [path for path in paths if ends(path, returns)]
     assert bool(found) == bool(real)
     if real:
@@ -79,7 +79,7 @@ def test_the_searches_find_what_trying_every_path_finds(indexed, rows, returns, 
 
 
 def families(indexed, count):
-    return indexed([(r, h, t) for h, r, t in family_triples(count)], index_triples)._index.folder
+    return indexed([(r, h, t) for h, r, t in family_triples(count)], index_triples).index.folder
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,7 @@ def test_a_batch_gives_what_its_questions_give_alone(trained):
 
 
 def test_the_page_draws_the_triples_as_text(indexed, write_lines, tiny_models, tmp_path):
-    graph = indexed([("<b>maker", "Wren lamp", "<img src=x>")], index_triples)._index.folder
+    graph = indexed([("<b>maker", "Wren lamp", "<img src=x>")], index_triples).index.folder
     data = write_lines(
         [{"id": "q", "question": "The maker of Wren lamp?", "answer": "<img src=x>"}]
     )
@@ -162,7 +162,7 @@ def untrained(indexed):
 
     rows = [[cell.strip() for cell in row.split(",")] for row in FIRM.split(";")]
     graph = indexed([(r, h, t) for h, r, t in rows], index_triples)
-    return graph, _open(None, graph._index.folder.resolve(), {}, None)
+    return graph, _open(None, graph.index.folder.resolve(), {}, None)
 
 
 @pytest.mark.parametrize(

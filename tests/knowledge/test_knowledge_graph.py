@@ -81,6 +81,27 @@ def test_linking(films, text, entities):
     assert [mention.name for mention in films.link(text)] == entities
 
 
+@pytest.mark.parametrize(
+    ("text", "entities"),
+    [
+        ("Was Zoe Orsted or Renée Holt there?", ["Zoë Ørsted", "Renee Holt"]),
+        ("What did Orsted and Odo make?", ["Zoë Ørsted", "Odo Fell"]),
+        ("where was mira born", ["Mira Holt"]),
+        ("Where was Holt born?", []),  # two have that name
+        ("Where was Mira Fell born?", []),
+        ("Was the Lamp Man born in Tarn, on the fell?", ["Odo Fell", "Tarn"]),
+    ],
+)
+def test_parts_of_names_aliases_and_accents(people, text, entities):
+    assert [m.name for m in people.link(text) if m.name != "Lamp Man"] == entities
+
+
+@pytest.fixture(scope="module")
+def people(indexed):
+    rows = [("born_in", n, "Tarn") for n in ("Zoë Ørsted", "Renee Holt", "Mira Holt", "Odo Fell")]
+    return indexed([*rows, ("alias", "Odo Fell", "Lamp Man")], index_triples)
+
+
 def test_mentions_have_places_and_serve_as_seeds(films):
     mentions = films.link("On Fool's Day", nested=True)
     assert [(m.name, m.start, m.end) for m in mentions] == [("Fool", 3, 7), ("Fool's Day", 3, 13)]
@@ -93,10 +114,8 @@ def test_mentions_have_places_and_serve_as_seeds(films):
 
 def test_either_index_opens_as_the_other(indexed, family, family_triples, story):
     spelled = indexed([(r, h.title(), t.title()) for r, h, t in family_triples], index_triples)
-    assert ConceptNet.load(spelled._index.folder).paths("lady", story) == family.paths(
-        "lady", story
-    )
-    assert KnowledgeGraph.load(family._index.folder).k_hop("Lady", 9).num_edges == 24
+    assert ConceptNet.load(spelled.index.folder).paths("lady", story) == family.paths("lady", story)
+    assert KnowledgeGraph.load(family.index.folder).k_hop("Lady", 9).num_edges == 24
     released = KnowledgeGraph.load(Path(__file__).parents[1] / "released" / "v1" / "index")
     rows = [
         ("IsA", "present", "gift"),
@@ -107,7 +126,7 @@ def test_either_index_opens_as_the_other(indexed, family, family_triples, story)
 
 
 def test_a_damaged_array_is_named_before_any_search(indexed):
-    folder = indexed([("R", "a", "b")], index_triples)._index.folder
+    folder = indexed([("R", "a", "b")], index_triples).index.folder
     for file in [*folder.glob("step_*"), *folder.glob("spelling*"), folder / "entity_starts.npy"]:
         whole = file.read_bytes()
         file.write_bytes(whole[:-1] + bytes([whole[-1] ^ 64]))

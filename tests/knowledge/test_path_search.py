@@ -14,9 +14,10 @@ from graphqa.datasets import read_examples
 from graphqa.knowledge import path_search as search
 from graphqa.knowledge.conceptnet import index_conceptnet
 from graphqa.knowledge.linking import NameTable
+from graphqa.knowledge.naming import Triple
 from graphqa.knowledge.path_search import build_neighbourhood
-from graphqa.knowledge.paths import Context
-from graphqa.knowledge.triples import Triple, read_triples
+from graphqa.knowledge.paths import LinkedContext
+from graphqa.knowledge.triples import read_triples
 from graphqa.text.tokens import tokenize
 
 
@@ -118,8 +119,10 @@ def test_a_well_connected_branch_wins_through_two_strong_children(indexed):
 def test_the_cap_on_siblings_bounds_their_real_scores(indexed):
     words = [f"w{number}x" for number in range(300)]
     rows = skewed_triples(random.Random(0), words, 1500)
-    arrays = indexed(rows)._index.arrays
-    context = Context(arrays, NameTable(arrays), [tokenize(" ".join(words[:8]))], "exact")
+    arrays = indexed(rows).index.arrays
+    context = LinkedContext(
+        arrays, NameTable(*arrays[:3]), [tokenize(" ".join(words[:8]))], "exact"
+    )
     tree = grow(plain_graph(rows), dict.fromkeys(words[:8], 1 / 8), (words[9],))
     siblings = [[c4.n_score for c4 in c3.children] for c2 in tree.children for c3 in c2.children]
     largest = max(max(scores) / min(scores) for scores in siblings)
@@ -128,7 +131,7 @@ def test_the_cap_on_siblings_bounds_their_real_scores(indexed):
 
 def test_frequencies_too_close_for_nine_decimals_tie_by_name(indexed):
     chain = [("R", "a0", "b0"), ("R", "b0", "c0"), ("R", "c0", "d0")]
-    arrays = indexed(chain + [("R", "d0", f"e{number}") for number in range(4)])._index.arrays
+    arrays = indexed(chain + [("R", "d0", f"e{number}") for number in range(4)]).index.arrays
     b, c, e0, e1, e2, e3 = 1, 2, 4, 5, 6, 7
     mentioned = np.array([b, c, e0, e1, e2, e2, e3, e3])
     for tokens, ends in [(10, {e2, e3}), (10**11, {e0, e1})]:

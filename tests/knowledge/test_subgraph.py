@@ -88,7 +88,7 @@ def test_a_copy_for_a_worker_maps_the_same_files(family, story):
     paths = family.paths("lady", story)
     again = copy.deepcopy(family)
     assert again.paths("lady", story) == paths
-    assert again._index.arrays.neighbours.base.filename == family._index.folder / "neighbours.npy"
+    assert again.index.arrays.neighbours.base.filename == family.index.folder / "neighbours.npy"
 
 
 def test_mistakes_are_named(family):

@@ -1,9 +1,13 @@
 """Anyone's triples, as they keep them. Both commands read them alike."""
 
+import re
+
 import pytest
+from pyoxigraph import RdfFormat, parse, serialize
 
 from graphqa import GraphQAError, KnowledgeGraph, index_conceptnet, index_triples
 
+LABEL = "<http://www.w3.org/2000/01/rdf-schema#label>"
 RIGHT = {("lamp", "made_by", "odo"), ("odo", "born_in", "tarn"), ("vase", "made_by", "odo")}
 
 
@@ -16,7 +20,7 @@ def read(tmp_path):
     def read(content, index=index_triples, **arguments):
         (tmp_path / "kb").write_bytes(content.encode() if isinstance(content, str) else content)
         index(tmp_path / "kb", tmp_path / "index", overwrite=True, **arguments)
-        graph = KnowledgeGraph.load(tmp_path / "index")
+        read.graph = graph = KnowledgeGraph.load(tmp_path / "index")
         data = graph.k_hop(range(graph.num_entities), 0)
         edges = zip(*data.edge_index.tolist(), data.edge_type.tolist(), strict=True)
         read.weights = set(data.edge_weight.tolist())
@@ -54,6 +58,7 @@ ASKED_ABOUT = {
     "the relation may be 'Type' or 'Label'": "Source,Target,Type,Label\na,b,Directed,likes\n",
     "may be a title or a header": "Lamps, vases, and makers\n" + table("{h},{r},{t}"),
     "'Ding,Bezug,Wert' may be": "Ding,Bezug,Wert\n" + table("{h},{r},{t}"),
+    "the header lacks a head": "relation,shown_as,a_id,a_name,b_id,b_name\nin,in,0,Odo,1,Tarn\n",
     "there are 4 columns": table("wiki,{h},{r},{t}"),
 }
 
@@ -113,30 +118,105 @@ def test_a_first_triple_that_looks_like_a_header_is_kept(read):
 
 
 def test_resources_are_named_by_their_labels(read):
-    label = "<http://www.w3.org/2000/01/rdf-schema#label>"
     content = rf"""<e:/Q1> <e:/bornIn> <e:/Q2> .
         <e:/Q1> <e:/motto> "say \"caf\u00E9\" # now"^^<e:/string> . # a comment
-        _:b1 <e:/near> <e:/Q3> .
-        <e:/Q1> {label} "Otto Fell"@de .
-        <e:/Q1> {label} "Odo Fell"@en .
-        <e:/Q2> {label} "Tarn" .
-        <e:/Q3> {label} "Tarn" .
+        _:x <e:/near> <e:/Q3> .
+        <e:/Q1> {LABEL} "Otto Fell"@de .
+        <e:/Q1> {LABEL} "Odo Fell"@mul .
+        <e:/Q2> {LABEL} "Tarn" .
+        <e:/Q3> {LABEL} "Tarn" .
     """
     assert read(content) == {
         ("Odo Fell", "bornIn", "Tarn <e:/Q2>"),
         ("Odo Fell", "motto", 'say "café" # now'),
-        ("Odo Fell", "label", "Otto Fell"),
         ("_:b1", "near", "Tarn <e:/Q3>"),
     }
+    assert [mention.name for mention in read.graph.link("Is it Otto Fell?")] == ["Odo Fell"]
+
+
+PREFIXES = """@prefix : <http://x.org/> . @prefix skos: <http://www.w3.org/2004/02/skos/core#> .
+    @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+"""
+LAMP = ("Wren lamp", "designed by", "Odo Fell")
+LAMP_ROWS = [
+    ("<http://x.org/Q1>", LABEL, '"Wren lamp"@en'),
+    ("<http://x.org/Q2>", "<http://xmlns.com/foaf/0.1/name>", '"Odo Fell"'),
+    ("<http://x.org/Q1>", "<http://x.org/direct/P1>", "<http://x.org/Q2>"),
+    ("<http://x.org/P1>", LABEL, '"designed by"@en'),
+    ("<http://x.org/P1>", "<http://wikiba.se/ontology#directClaim>", "<http://x.org/direct/P1>"),
+]
+PUBLISHED = {
+    "SPARQL's TSV": ("?s\t?p\t?o\n" + "".join("\t".join(r) + "\n" for r in LAMP_ROWS), {LAMP}),
+    "SPARQL's CSV": (
+        "s,p,o\n" + re.sub('[<>"]|@en', "", "".join(",".join(r) + "\n" for r in LAMP_ROWS)),
+        {LAMP},
+    ),
+    "ids in a table": (
+        "head,relation,tail\nQ1,name,Wren lamp\nQ1,designed by,Q2\nQ2,label,Odo Fell\n"
+        "Lark song,label,Blue Wren\n",
+        {LAMP, ("Lark song", "label", "Blue Wren")},
+    ),
+    "Neo4j's numbers": (
+        ":START_ID(Person),:TYPE,:END_ID(Film)\n1,MADE,1\n",
+        {("Person 1", "MADE", "Film 1")},
+    ),
+    "Neo4j's names": (
+        ":START_ID(Person),:TYPE,:END_ID(Film)\nOdo,MADE,Odo\nOdo,MADE,Tarn\n",
+        {("Odo <Person:Odo>", "MADE", "Odo <Film:Odo>"), ("Odo <Person:Odo>", "MADE", "Tarn")},
+    ),
+    "a preferred label": (
+        PREFIXES + ':c rdfs:label "term 1"; skos:prefLabel "Wren alloy"; :by :Odo .',
+        {("Wren alloy", "by", "Odo")},
+    ),
+    "titles": (
+        PREFIXES + ':b :title "Lamps"; :by :p . :p :name "Odo"; :title "Dr" .',
+        {("Lamps", "by", "Odo"), ("Odo", "title", "Dr")},
+    ),
+    "slashes": (
+        PREFIXES + "<http://x.org/Pump_40/12> :by :Odo, <http://x.org/AC/DC>, <http://x.org/a/b>,"
+        " :Jo .",
+        {("Pump_40/12", "by", name) for name in ("Odo", "AC/DC", "b", "Jo")},
+    ),
+    "a quoted triple": (
+        '<e:/a> <e:/by> <e:/b> .\n<< <e:/a> <e:/by> <e:/b> >> <e:/sure> "0.9" .\n',
+        {("a", "by", "b")},
+    ),
+    "literals": (
+        PREFIXES + ':Tarn :code "007", 1.50, "Tarn" .',
+        {("Tarn <http://x.org/Tarn>", "code", value) for value in ("007", "1.50", "Tarn")},
+    ),
+    "a list": (PREFIXES + ":a :by (:b :c) .", {("a", "by", "b"), ("a", "by", "c")}),
+    "schema.org": (
+        '{"@context": "https://schema.org", "name": "Wren lamp", "creator": {"name": "Odo"}}',
+        {("Wren lamp", "creator", "Odo")},
+    ),
+}
+
+
+@pytest.mark.parametrize("form", PUBLISHED)
+def test_graphs_as_they_are_published(read, form):
+    content, triples = PUBLISHED[form]
+    assert read(content) == triples
+
+
+@pytest.mark.parametrize("syntax", ["nt", "ttl", "nq", "trig", "n3", "rdf", "jsonld"])
+def test_every_syntax_of_rdf_gives_the_same_triples(read, syntax):
+    graph = " <http://x.org/g>" * (syntax in ("nq", "trig"))
+    quads = parse("".join(f"{' '.join(row)}{graph} .\n" for row in LAMP_ROWS), RdfFormat.N_QUADS)
+    content = serialize(quads, format=RdfFormat.from_extension(syntax)).decode()
+    assert read(content) == read(content.replace("\n", "\r\n").encode("utf-16")) == {LAMP}
 
 
 @pytest.mark.parametrize(
     ("content", "columns", "message"),
     [
         ('{"head": "a", "relation": "b", "tail": "c"}\n', None, "line 1: this is JSON"),
-        ("@prefix e: <http://x.org/> .\ne:a e:b e:c, e:d, e:e .\n", None, "Turtle"),
-        ("<e:/a> <e:/b> <e:/c> .\n<e:/a> <e:/b> .\n", None, "line 2: .* is no N-Triples"),
-        ('<e:/a> <e:/b> "\\uD800" .\n', None, "line 1: an escape"),
+        (
+            "<e:/a> <e:/b> <e:/c> .\n<e:/a> <e:/b> .\n",
+            None,
+            "line 2: this is not valid Turtle",
+        ),
+        ('<e:/a> <e:/b> "\\uD800" .\n', None, "line 1: this is not valid"),
         ("a,b,c\n", "head,relation", "names no three headings"),
         ("a,b,c,d\n", "head,relation,tail,tail", "one role to two columns"),
         ("a,b,c,d\n", "head,relation,tail", "line 1: expected 3 columns"),

@@ -177,7 +177,7 @@ def test_links_are_those_of_a_plain_search(tmp_path_factory, triples, asked):
     graphqa.index_conceptnet(folder / "triples.tsv", folder / "index")
     grounder = Grounder(graphqa.KnowledgeGraph.load(folder / "index"), unit_vectors, 4)
     [concepts] = grounder.concepts([" and ".join(sorted(asked))])
-    [choice] = grounder.neighbourhoods(["Ant"], Counter())
+    [choice] = grounder.neighbours(["Ant"], Counter())
     grounder.load_vectors([concepts, choice.entities])
     links = grounder.links(choice, concepts, max_bridges=99)
 
