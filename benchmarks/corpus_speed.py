@@ -20,6 +20,7 @@ from benchmarks.retrieval import pooled
 from graphqa.corpus import indexing, vectors
 from graphqa.corpus.index import CorpusIndex, CorpusSettings, Rows
 from graphqa.corpus.query import Query
+from graphqa.corpus.sources import Listing, Sources
 from graphqa.documents.passage import Passage
 from graphqa.training.retrievers import open_retriever
 
@@ -97,10 +98,10 @@ def generate(size: int, out: Path) -> list[str]:
     halves = real >> 1
     codes = halves[random.integers(len(real), size=size)]
     codes += halves[random.integers(len(real), size=size)]
-    settings, files = CorpusSettings(), indexing.Files({"generated": rows}, {}, {"generated": []})
+    settings, listing = CorpusSettings(), Listing({}, {}, [], [], set())
     index = CorpusIndex.assemble(rows, codes, settings, settings.embedder().fingerprint)
     out.mkdir()
-    indexing._write(out, 1, index, np.zeros(size, bool), files, {"generated": (0, 0, 0)}, None)
+    indexing.write_index(out, index, Sources(paths=[], base=""), indexing.Files(), listing)
     about = [10 * number for number in random.integers(size // 10, size=QUESTIONS).tolist()]
     return [f"Who {' '.join(words[at] for at in drawn[n][:6])} of N{n} in Hubland?" for n in about]
 

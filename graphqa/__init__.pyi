@@ -9,13 +9,13 @@ from .api.describing import info as info
 from .api.experiments import compare as compare
 from .api.experiments import fit_seeds as fit_seeds
 from .api.fitting import fit as fit
+from .api.indexing import index_documents as index_documents
 from .api.knowledge import KnowledgeAnswer as KnowledgeAnswer
 from .api.knowledge import ask_knowledge as ask_knowledge
 from .api.predicting import evaluate as evaluate
 from .api.predicting import explain_answer as explain_answer
 from .api.predicting import predict as predict
 from .api.scoring import score as score
-from .api.searching import index_documents as index_documents
 from .api.searching import search as search
 from .corpus.search import Hit as Hit
 from .datasets.downloads import download as download

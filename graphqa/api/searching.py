@@ -1,66 +1,22 @@
-"""`index_documents` and `search`: from a user's files to the passages that a question needs."""
+"""`search`: from a user's files to the passages that a question needs."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from pydantic import ValidationError
-
-from graphqa.corpus.index import CorpusIndex, CorpusManifest, CorpusSettings
-from graphqa.corpus.indexing import Files, index_in_memory, write_corpus
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.live import LiveIndex
 from graphqa.corpus.query import Query
 from graphqa.corpus.search import Hit
 from graphqa.datasets.examples import read_examples
-from graphqa.documents.files import find_files, split_text
-from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Document
 from graphqa.runtime.progress import progress
 from graphqa.runtime.workers import join_workers
-from graphqa.storage.files import StrPath, as_paths, atomic_file, check_encoding
-from graphqa.storage.formats import CORPUS, check_output_file
+from graphqa.storage.files import StrPath, atomic_file
+from graphqa.storage.formats import check_output_file
 from graphqa.training.retrievers import GraphRetriever, Retriever, open_retriever
 from graphqa.training.run import Device
-
-
-def index_documents(
-    paths: StrPath | Sequence[StrPath],
-    out: StrPath,
-    *,
-    settings: Mapping[str, Any] | None = None,
-    jobs: int | None = None,
-    encoding: str | None = None,
-    overwrite: bool = False,
-    device: Device = None,
-) -> dict[str, Any]:
-    """Builds a corpus at `out`, or brings the one that is there into line with `paths`.
-
-    Args:
-        paths: Files, folders to read with all below them, and collections.
-        settings: `encoder`, `passage_prefix`, `question_prefix` and `max_characters`. An update
-            keeps those that are not given.
-        jobs: Threads that embed passages; by default one for each core.
-        overwrite: Reuse nothing of the corpus that is there.
-
-    Returns:
-        Counts of what it holds and of the work done, and under `skipped` each file that could not
-        be read, with the cause.
-    """
-    out, listed, earlier = Path(out), as_paths(paths), {}
-    check_encoding(encoding)
-    if CORPUS.written_files(out) and not overwrite:
-        earlier = CORPUS.read_manifest(out, CorpusManifest).settings.model_dump()
-    counts, skipped = write_corpus(
-        listed,
-        out,
-        _settings(earlier | dict(settings or {})),
-        join_workers(device),
-        jobs=jobs,
-        encoding=encoding,
-        overwrite=overwrite,
-    )
-    return {**counts, "skipped": {str(path): cause for path, cause in skipped.items()}}
 
 
 class PassageSearch:
@@ -75,25 +31,15 @@ class PassageSearch:
         device: Device = None,
         encoding: str | None = None,
     ) -> None:
-        listed = as_paths(paths)
-        own: list[str | Document] = [texts] if isinstance(texts, str) else list(texts)
-        check_encoding(encoding)
         self._device, self._default_retriever = join_workers(device).device, retriever
         self._retrievers: dict[StrPath, Retriever] = {}
         self._retriever(retriever)  # before the slow part
-        self.skipped: dict[Path, str] = {}
-        corpora = [
-            path for path in listed if CORPUS.written_files(path) or CORPUS.is_unfinished(path)
-        ]
-        if not corpora:
-            self._index = self._index_now(listed, own, encoding)
-        elif len(listed) + len(own) == 1:
-            self._index = CorpusIndex.load(corpora[0])
-        else:
-            raise GraphQAError(
-                f"{corpora[0]} is a corpus, and is searched alone. To add to it, run `graphqa "
-                "index-documents` with all of its paths and the new ones."
-            )
+        self._live = LiveIndex(paths, texts, device=self._device, encoding=encoding)
+        self.skipped = self._live.skipped
+
+    @property
+    def _index(self) -> CorpusIndex:
+        return self._live.current()
 
     def __len__(self) -> int:
         """The number of passages."""
@@ -126,19 +72,6 @@ class PassageSearch:
         if name not in self._retrievers:
             self._retrievers[name] = open_retriever(name, self._device)
         return self._retrievers[name]
-
-    def _index_now(
-        self, paths: list[Path], texts: list[str | Document], encoding: str | None
-    ) -> CorpusIndex:
-        files, settings = Files(), CorpusSettings()
-        found, files.skipped = find_files(paths)
-        files.read(found, settings, encoding)
-        for number, text in enumerate(texts):
-            document = Document(text=text) if isinstance(text, str) else text
-            files.add(f"texts[{number}]", split_text(document.text, document.title))
-        files.report(paths)
-        self.skipped = files.skipped
-        return index_in_memory(files, settings, self._device)
 
 
 def search(
@@ -182,15 +115,3 @@ def search(
                 line = {"id": id, "passages": [asdict(hit) for hit in hits]}
                 print(json.dumps(line, ensure_ascii=False), file=file)
     return results
-
-
-def _settings(given: dict[str, Any]) -> CorpusSettings:
-    if unknown := sorted(given.keys() - CorpusSettings.model_fields.keys()):
-        known = ", ".join(CorpusSettings.model_fields)
-        raise GraphQAError(f"A corpus has no setting '{unknown[0]}'. It has {known}.")
-    if (encoder := given.get("encoder")) and Path(encoder).is_dir():
-        given["encoder"] = str(Path(encoder).resolve())
-    try:
-        return CorpusSettings(**given)
-    except ValidationError as error:
-        raise GraphQAError(f"Cannot index with that: {first_problem(error)}.") from None

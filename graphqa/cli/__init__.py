@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from graphqa.cli import answers, building, files, knowledge, predicting, training
+from graphqa.cli import answers, building, files, indexing, knowledge, predicting, training
 from graphqa.cli.allocator import keep_freed_memory
 from graphqa.errors import GraphQAError
 
@@ -44,7 +44,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-for module in (answers, building, files, knowledge, predicting, training):
+for module in (answers, building, files, indexing, knowledge, predicting, training):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             main.add_command(command)

@@ -1,4 +1,4 @@
-"""From files to graphs and passages: `build-graphs`, `index-documents` and `search`."""
+"""From files to graphs and passages: `build-graphs` and `search`."""
 
 import json
 from dataclasses import asdict
@@ -35,38 +35,6 @@ def build_graphs(inputs: tuple[Path, ...], out: Path, **arguments: Any) -> None:
     """
     counts = graphqa.build_graphs(inputs, out, **arguments)
     say(*describe(counts), f"Wrote {out}. Next: graphqa fit {quoted(out)} --out RUN")
-
-
-@click.command("index-documents")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-@options.out("CORPUS")
-@click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Else a thread a core.")
-@options.settings
-@options.encoding
-@options.device
-@click.option("--overwrite", is_flag=True, help="Reuse nothing of the corpus that is there.")
-@options.as_json
-def index_documents(paths: tuple[Path, ...], out: Path, as_json: bool, **arguments: Any) -> None:
-    """Index files, folders and collections as a corpus.
-
-    Run it again to update the corpus, or to finish an interrupted build. The settings are encoder,
-    passage_prefix, question_prefix and max_characters.
-    """
-    counts = graphqa.index_documents(paths, out, **arguments)
-    if as_json:
-        say(json.dumps(counts))
-        return
-    say(
-        "{passages:,} passages and {entities:,} entities from {files:,} files. Read {files_read:,} "
-        "files, removed {files_removed:,}, skipped {files_skipped:,}, and embedded "
-        "{passages_embedded:,} passages.".format(**counts)
-    )
-    if counts["vectors_cut"]:
-        say(
-            f"The vectors of {counts['vectors_cut']:,} long passages cover only their beginnings; "
-            "BM25 and the graph cover all of them."
-        )
-    say(f"Wrote {out}. Next: graphqa search --corpus {quoted(out)} --question TEXT")
 
 
 @click.command()

@@ -1,10 +1,13 @@
 """A corpus: its passages, their BM25 postings and vectors, and the passage-entity graph."""
 
-import json
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -21,17 +24,20 @@ from graphqa.corpus.mentions import (
     collect_names,
     find_mentions,
 )
-from graphqa.corpus.terms import FLAG_BITS, digest, encode_passage, is_term
+from graphqa.corpus.rows import NEW_DOCUMENT, NEW_FILE, Rows, read_record, starts_of
+from graphqa.corpus.sources import Sources
+from graphqa.corpus.terms import FLAG_BITS, TOKENIZER_VERSION, digest, is_term
 from graphqa.corpus.vectors import Vectors
 from graphqa.documents.passage import Passage
 from graphqa.errors import GraphQAError
 from graphqa.registry import Settings
-from graphqa.storage.arrays import map_array
+from graphqa.storage.corpus_format import CORPUS, map_corpus
 from graphqa.storage.files import StrPath
-from graphqa.storage.formats import CORPUS
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+logger = logging.getLogger(__name__)
 
 _K1, _B = 1.2, 0.75  # BM25's usual constants
 _MOST_DOCUMENTS_WITH_A_TOPIC = 2
@@ -40,83 +46,44 @@ _MOST_DOCUMENTS_WITH_A_TOPIC = 2
 class CorpusSettings(Settings):
     encoder: str = DEFAULT_ENCODER
     """A model on the hub, a folder that holds one, or `none` for no dense vectors."""
+    pooling: Literal["encoder", "mean"] = "encoder"
+    """Whether to follow the encoder's own pooling and prompts, or to take the plain mean."""
     passage_prefix: str = ""
-    """What the encoder wants before a passage, such as E5's `passage: `."""
+    """What the encoder wants before a passage, such as E5's `passage: `, if it does not say."""
     question_prefix: str = ""
     """What it wants before a question."""
     max_characters: int = Field(default=1000, ge=100, le=10_000)
     """The length past which a section is cut into several passages."""
 
     def embedder(self, device: Any = "cpu") -> Embedder | None:
-        return None if self.encoder == "none" else load_embedder(self.encoder, device)
+        return None if self.encoder == "none" else load_embedder(self.encoder, device, self.pooling)
 
 
 class CorpusManifest(BaseModel):
-    """It holds nothing that grows with the corpus, so that opening one costs the same at any size.
-
+    """
     Attributes:
         generation: Is in the name of each file, so that an update overwrites none.
     """
 
     settings: CorpusSettings
+    sources: Sources
     encoder_fingerprint: str
+    parser_version: int
+    tokenizer_version: int
     generation: int
     counts: dict[str, int]
-    shapes: dict[str, list[int]]
-    files: list[str]
-
-
-class Rows(NamedTuple):
-    """What is known of some passages without the rest of the corpus, so that an update reuses it.
-
-    Attributes:
-        records: Each passage with its source, as JSON.
-        keys: A hash of the text behind each vector.
-        breaks: 2 where a document begins, 1 where a section does, and else 0.
-    """
-
-    records: np.ndarray
-    record_sizes: np.ndarray
-    tokens: np.ndarray
-    token_sizes: np.ndarray
-    keys: np.ndarray
-    breaks: np.ndarray
-
-    @classmethod
-    def of_passages(cls, source: str, passages: Sequence[Passage]) -> "Rows":
-        records = [json.dumps([source, *vars(passage).values()]).encode() for passage in passages]
-        tokens = [encode_passage(passage) for passage in passages]
-        breaks = [
-            2 if not last or last.document != own.document else last.headings != own.headings
-            for last, own in zip([None, *passages], passages, strict=False)
-        ]
-        return cls(
-            np.frombuffer(b"".join(records), np.uint8),
-            np.array([len(record) for record in records], np.int64),
-            np.concatenate([np.zeros(0, np.int64), *tokens]),
-            np.array([len(row) for row in tokens], np.int64),
-            np.array([digest(content(passage)) for passage in passages], np.int64),
-            np.array(breaks, np.int8),
-        )
-
-    @classmethod
-    def joined(cls, parts: Iterable["Rows"]) -> "Rows":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def heading(title: str, headings: Sequence[str]) -> str:
-    return " › ".join(filter(None, [title, *headings]))
-
-
-def content(passage: Passage) -> str:
-    return f"{heading(passage.title, passage.headings)}: {passage.text}".removeprefix(": ")
+    checksums: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
 class CorpusIndex:
     """Arrays in memory or mapped from files. `X_starts` says where each owner's rows of X begin.
 
+    The first are those of `Rows`.
+
     Attributes:
+        copied: The passages that have a copy.
+        cut: Whether a passage goes on past what its vector covers.
         documents, sections: Those of each passage, numbered through the corpus.
         terms: The hashes of the stems, sorted. `postings` lists the passages of each.
         posting_weights: BM25's weight of the term in the passage, without its IDF.
@@ -129,7 +96,14 @@ class CorpusIndex:
     record_starts: np.ndarray
     tokens: np.ndarray
     token_starts: np.ndarray
+    labels: np.ndarray
+    label_starts: np.ndarray
     keys: np.ndarray
+    copy_keys: np.ndarray
+    ids: np.ndarray
+    dates: np.ndarray
+    breaks: np.ndarray
+    copied: np.ndarray
     documents: np.ndarray
     sections: np.ndarray
     terms: np.ndarray
@@ -147,13 +121,21 @@ class CorpusIndex:
     codes: np.ndarray
     scales: np.ndarray
     signs: np.ndarray
+    cut: np.ndarray
 
     @classmethod
     def assemble(
-        cls, rows: Rows, codes: np.ndarray, settings: CorpusSettings, encoder_fingerprint: str
+        cls,
+        rows: Rows,
+        codes: np.ndarray,
+        settings: CorpusSettings,
+        encoder_fingerprint: str,
+        cut: np.ndarray | None = None,
     ) -> Self:
         """Derives all that depends on the corpus as a whole. `codes` holds the vectors."""
-        token_starts, documents = _starts(rows.token_sizes), np.cumsum(rows.breaks == 2) - 1
+        token_starts = starts_of(rows.token_sizes)
+        documents = np.cumsum(rows.breaks >= NEW_DOCUMENT) - 1
+        _, text, copies = np.unique(rows.copy_keys, return_inverse=True, return_counts=True)
         names = collect_names(rows.tokens)
         mentions, mention_starts = find_mentions(rows.tokens, token_starts, names, False)
         passages = np.repeat(np.arange(len(codes)), np.diff(mention_starts))
@@ -162,10 +144,17 @@ class CorpusIndex:
             settings,
             encoder_fingerprint,
             rows.records,
-            _starts(rows.record_sizes),
+            starts_of(rows.record_sizes),
             rows.tokens,
             token_starts,
+            rows.labels,
+            starts_of(rows.label_sizes),
             rows.keys,
+            rows.copy_keys,
+            rows.ids,
+            rows.dates,
+            rows.breaks,
+            np.flatnonzero(copies[text] > 1),
             documents.astype(np.int32),
             (np.cumsum(rows.breaks > 0) - 1).astype(np.int32),
             *_postings(rows),
@@ -174,18 +163,38 @@ class CorpusIndex:
             mention_starts,
             *_members(mentions, passages, names.entities.max() + 1),
             *Vectors.of_codes(codes),
+            np.zeros(len(codes), bool) if cut is None else cut,
         )
 
     @classmethod
     def load(cls, folder: StrPath) -> Self:
-        """Maps the files, and reads none of them."""
-        manifest, arrays = CORPUS.read_manifest(Path(folder), CorpusManifest), {}
-        for field in fields(cls)[2:]:
-            path = Path(folder) / f"{field.name}.{manifest.generation}.npy"
-            arrays[field.name] = map_array(CORPUS, path)
-            if list(arrays[field.name].shape) != manifest.shapes.get(field.name):
-                raise CORPUS.damaged(path, "it is not of the size that the manifest gives")
-        return cls(manifest.settings, manifest.encoder_fingerprint, **arrays)
+        return cls.of_stored(Path(folder), *map_corpus(Path(folder), CorpusManifest))
+
+    @classmethod
+    def of_stored(
+        cls, folder: Path, manifest: CorpusManifest, arrays: Mapping[str, np.ndarray]
+    ) -> Self:
+        """If another tokeniser cut the passages, all but their vectors is derived again."""
+        described = manifest.settings, manifest.encoder_fingerprint
+        if manifest.tokenizer_version == TOKENIZER_VERSION:
+            if missing := [field.name for field in fields(cls)[2:] if field.name not in arrays]:
+                raise CORPUS.damaged(folder, f"its manifest has no checksum of '{missing[0]}'")
+            return cls(*described, *(arrays[field.name] for field in fields(cls)[2:]))
+        logger.info("Deriving the terms of %s anew, until index-documents updates it.", folder)
+        try:
+            numbers = range(len(arrays["keys"]))
+            records = (read_record(arrays["records"], arrays["record_starts"], n) for n in numbers)
+            rows = Rows.joined(
+                Rows.of_passages(source, [passage for _, passage in group])
+                for source, group in groupby(records, key=lambda record: record[0])
+            )
+        except (ValueError, TypeError, IndexError) as error:
+            raise CORPUS.damaged(folder, "its passages cannot be read") from error
+        index = cls.assemble(rows, arrays["codes"], *described, arrays["cut"])
+        for name in ("keys", "scales", "signs"):  # they vouch for the passages and the vectors
+            if not np.array_equal(arrays[name], getattr(index, name)):
+                raise CORPUS.damaged(folder, f"its {name} do not fit the rest")
+        return index
 
     def __post_init__(self) -> None:
         for array in self.arrays().values():
@@ -216,25 +225,42 @@ class CorpusIndex:
 
     def passage(self, number: int) -> tuple[str, Passage]:
         """With its source."""
-        record = self.records[self.record_starts[number] : self.record_starts[number + 1]]
-        source, *values = json.loads(record.tobytes())
-        own: list[Any] = [tuple(value) if isinstance(value, list) else value for value in values]
-        return source, Passage(*own)
+        return read_record(self.records, self.record_starts, number)
+
+    def id(self, number: int) -> str:
+        """The one that a collection gave the passage, or else ours, which no other edit changes."""
+        return self.passage(number)[1].id or f"{self.ids[number]:016x}"
+
+    def numbers(self, id: str) -> list[int]:
+        """The passages with this id: several, if they are the parts of a long record."""
+        found = self.ids == digest(id)
+        if re.fullmatch("[0-7][0-9a-f]{15}", id):
+            found |= self.ids == int(id, 16)
+        return [number for number in np.flatnonzero(found).tolist() if self.id(number) == id]
+
+    def copies(self, number: int) -> list[int]:
+        """The passage and its copies, of which a search gives one."""
+        same = self.copy_keys[self.copied] == self.copy_keys[number]
+        return self.copied[same].tolist() or [number]
+
+    @cached_property
+    def files(self) -> dict[str, range]:
+        """The passages of each source."""
+        starts = np.flatnonzero(self.breaks == NEW_FILE).tolist()
+        spans = map(range, starts, [*starts[1:], len(self)])
+        return {self.passage(span.start)[0]: span for span in spans}
 
     def rows(self, start: int, end: int) -> Rows:
         """Those of some whole documents."""
-        records, tokens = self.record_starts[start : end + 1], self.token_starts[start : end + 1]
-        documents, sections = self.documents[start:end], self.sections[start:end]
-        breaks = np.full(end - start, 2, np.int8)
-        breaks[1:] = documents[1:] - documents[:-1] + sections[1:] - sections[:-1]
-        return Rows(
-            self.records[records[0] : records[-1]],
-            records[1:] - records[:-1],
-            self.tokens[tokens[0] : tokens[-1]],
-            tokens[1:] - tokens[:-1],
-            self.keys[start:end],
-            breaks,
-        )
+        ragged = []
+        for values, starts in [
+            (self.records, self.record_starts[start : end + 1]),
+            (self.tokens, self.token_starts[start : end + 1]),
+            (self.labels, self.label_starts[start : end + 1]),
+        ]:
+            ragged += [values[starts[0] : starts[-1]], starts[1:] - starts[:-1]]
+        columns = self.keys, self.copy_keys, self.ids, self.dates, self.breaks
+        return Rows(*ragged, *(column[start:end] for column in columns))
 
     def membership(self) -> "Tensor":
         """The passage-entity graph `[2, memberships]`, as `graphqa.nn.OverlapRelation` takes it."""
@@ -242,10 +268,6 @@ class CorpusIndex:
 
         entities = np.repeat(np.arange(len(self.member_starts) - 1), np.diff(self.member_starts))
         return torch.from_numpy(np.stack([self.members, entities]))
-
-
-def _starts(sizes: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
 def _postings(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -256,7 +278,7 @@ def _postings(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarra
     lengths = np.bincount(passages, minlength=total)
     damping = _K1 * (1 - _B + _B * lengths / max(lengths.mean(), 1))
     weights = counts / (counts + damping[pairs % total])
-    starts = _starts(np.bincount(pairs // total, minlength=len(terms)))
+    starts = starts_of(np.bincount(pairs // total, minlength=len(terms)))
     return terms, (pairs % total).astype(np.int32), weights.astype(np.float32), starts
 
 
@@ -279,5 +301,5 @@ def _members(
     entities = pairs >> 32
     tier = np.select([roles & TOPIC > 0, roles & (IN_TITLE | OPENING) > 0], [0, 1], 2)
     order = np.argsort(entities * 3 + tier, kind="stable")
-    starts = _starts(np.bincount(entities, minlength=num_entities))
+    starts = starts_of(np.bincount(entities, minlength=num_entities))
     return pairs[order].astype(np.int32), roles[order].astype(np.int8), starts

@@ -3,277 +3,325 @@
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import TypeAdapter
 from safetensors.numpy import load_file, save
 
-from graphqa.corpus.embedder import Embedder
-from graphqa.corpus.index import CorpusIndex, CorpusManifest, CorpusSettings, Rows, content
-from graphqa.corpus.vectors import quantized
-from graphqa.documents.files import describe_skipped, find_files, read_passages
+from graphqa.corpus.embedding import Embedded, VectorCache, embed_rows, lacking, looked_up
+from graphqa.corpus.index import CorpusIndex, CorpusManifest, CorpusSettings
+from graphqa.corpus.rows import Rows
+from graphqa.corpus.sources import FileState, Listing, Sources
+from graphqa.corpus.terms import TOKENIZER_VERSION
+from graphqa.documents.files import PARSER_VERSION, describe_skipped, read_passages
+from graphqa.documents.outline import some
 from graphqa.documents.passage import Passage
 from graphqa.errors import GraphQAError
 from graphqa.runtime.progress import progress
 from graphqa.runtime.workers import Workers
-from graphqa.storage.arrays import map_array
-from graphqa.storage.files import write_atomically
-from graphqa.storage.folders import staging_folder
-from graphqa.storage.formats import CORPUS
+from graphqa.storage.arrays import write_arrays
+from graphqa.storage.corpus_format import CORPUS, as_array, map_corpus
+from graphqa.storage.files import staging_folder, write_atomically
+from graphqa.storage.folders import Damaged
 
 logger = logging.getLogger(__name__)
 
-_CHUNK = 256  # passages: the most work that a kill can cost a worker
+
+class Stored(NamedTuple):
+    """A corpus on disk, with the state of each file, and its sources where they are now."""
+
+    manifest: CorpusManifest
+    index: CorpusIndex
+    states: dict[str, FileState]
+    sources: Sources
+
+    @classmethod
+    def load(cls, folder: Path, *, thorough: bool = False) -> "Stored":
+        manifest, arrays = map_corpus(folder, CorpusManifest, thorough=thorough)
+        index = CorpusIndex.of_stored(folder, manifest, arrays)
+        states = _states(arrays)
+        return cls(manifest, index, states, manifest.sources.located(folder, states))
 
 
-class _Source(NamedTuple):
-    """A file as it was when it was read, and which passages came from it."""
+def remembered_sources(folder: Path) -> tuple[CorpusManifest, Sources]:
+    """They outlive damage to the arrays, so that an update can mend it."""
+    try:
+        manifest, arrays = map_corpus(folder, CorpusManifest)
+        return manifest, manifest.sources.located(folder, _states(arrays))
+    except Damaged:
+        manifest = CORPUS.read_manifest(folder, CorpusManifest)
+        return manifest, manifest.sources.located(folder, [])
 
-    stamp: tuple[int, int, int]
-    start: int
-    end: int
-    losses: list[str]
 
-
-_SOURCES = TypeAdapter(dict[str, _Source])
+def _states(arrays: Mapping[str, np.ndarray]) -> dict[str, FileState]:
+    rows = json.loads(arrays["files"].tobytes())
+    return {name: FileState(was and tuple(was), *rest) for name, (was, *rest) in rows.items()}
 
 
 @dataclass
 class Files:
-    """What was read: the rows of each file, and for a vector's key the text behind it."""
+    """What was read: the rows of each source, and the state of those that are files."""
 
     rows: dict[str, Rows] = field(default_factory=dict)
-    texts: dict[int, str] = field(default_factory=dict)
-    losses: dict[str, list[str]] = field(default_factory=dict)
-    skipped: dict[Path, str] = field(default_factory=dict)
+    states: dict[str, FileState] = field(default_factory=dict)
 
     def add(self, source: str, passages: Sequence[Passage]) -> None:
-        self.rows[source] = rows = Rows.of_passages(source, passages)
-        self.texts.update(zip(rows.keys.tolist(), map(content, passages), strict=True))
+        self.rows[source] = Rows.of_passages(source, passages)
 
-    def read(self, paths: Sequence[Path], settings: CorpusSettings, encoding: str | None) -> None:
-        with progress("Reading files", len(paths)) as advance:
-            for path in paths:
-                losses: list[str] = []
+    def read(self, places: Mapping[str, str], max_characters: int, encoding: str | None) -> None:
+        with progress("Reading files", len(places)) if places else nullcontext(int) as advance:
+            for name, place in places.items():
+                state, problem = FileState.of(place), ""
+                options = {"encoding": encoding, "max_characters": max_characters}
                 try:
-                    passages = read_passages(
-                        path,
-                        encoding=encoding,
-                        max_characters=settings.max_characters,
-                        warn=losses.append,
-                    )
-                    self.add(str(path), passages)
-                    self.losses[str(path)] = losses
+                    self.add(name, read_passages(Path(place), warn=state.losses.append, **options))
                 except GraphQAError as error:
-                    self.skipped[path] = str(error)
+                    problem = str(error).replace(place, name)
+                losses = [loss.replace(place, name) for loss in state.losses]
+                self.states[name] = state._replace(losses=losses, problem=problem)
                 advance(1)
 
-    def report(self, paths: Sequence[Path]) -> None:
-        lines = describe_skipped(self.skipped)
+    def reuse(self, index: CorpusIndex, names: Iterable[str]) -> None:
+        for name in names:
+            if span := index.files.get(name):
+                self.rows[name] = index.rows(span.start, span.stop)
+
+    def order(self, names: Iterable[str]) -> None:
+        self.rows = {name: self.rows[name] for name in names if name in self.rows}
+
+    def skipped(self, listing: Listing) -> dict[Path, str]:
+        unread = {Path(name): state.problem for name, state in self.states.items() if state.problem}
+        return listing.skipped | unread
+
+    def notes(self, listing: Listing) -> list[str]:
+        """What is left out, and why."""
+        losses = [loss for state in self.states.values() for loss in state.losses]
+        notes = [*describe_skipped(self.skipped(listing)), *losses[:5]]
+        if len(losses) > 5:
+            notes.append(f"And {len(losses) - 5:,} more such losses.")
+        if listing.ignored:
+            notes.append(
+                f"Left out what git ignores ({len(listing.ignored):,} in all): "
+                f"{some(listing.ignored)}. Name it, or pass --include-ignored."
+            )
+        if listing.excluded:
+            count = len(listing.excluded)
+            notes.append(f"Left out by --exclude ({count:,} in all): {some(listing.excluded)}.")
+        return notes
+
+    def check_not_empty(self, sources: Sources, listing: Listing) -> None:
         if not any(len(rows.keys) for rows in self.rows.values()):
-            hint = " ".join(lines) or "Name files that hold text, or their folder."
-            raise GraphQAError(f"There is no text in {', '.join(map(str, paths)) or 'it'}. {hint}")
-        losses = [loss for own in self.losses.values() for loss in own]
-        more = [f"And {len(losses) - 5:,} more such losses."] * (len(losses) > 5)
-        for line in [*lines, *losses[:5], *more]:
-            logger.warning("%s", line)
+            hint = " ".join(self.notes(listing)) or "Name files that hold text, or their folder."
+            raise GraphQAError(f"There is no text in {', '.join(sources.paths) or 'it'}. {hint}")
 
 
-def index_in_memory(files: Files, settings: CorpusSettings, device: Any = "cpu") -> CorpusIndex:
-    rows, embedder = Rows.joined(files.rows.values()), settings.embedder(device)
-    found: list[_Embedded] = []
-    _embed(files.texts, embedder, settings, _cores(), found.append)
-    return _assembled(rows, found, embedder, settings)
+def index_in_memory(
+    files: Files,
+    settings: CorpusSettings,
+    device: Any = "cpu",
+    *,
+    earlier: CorpusIndex | None = None,
+    cached: bool = False,
+) -> CorpusIndex:
+    """
+    Args:
+        earlier: One with the same settings, whose vectors are reused.
+        cached: Whether to use the user's cache of vectors.
+    """
+    rows, found = Rows.joined(files.rows.values()), _vectors_of(earlier)
+    embedder = (settings if earlier is None else earlier).embedder(device)
+    if embedder:
+        cache = VectorCache(embedder.fingerprint + settings.passage_prefix)
+        found += cache.get(rows.keys[lacking(rows.keys, found)]) if cached else []
+        missing = lacking(rows.keys, found)
+        for part in embed_rows(rows, missing, embedder, settings.passage_prefix, _cores()):
+            found.append(part)
+            if cached:
+                cache.put(part)
+    return _assembled(rows, found, settings, embedder.fingerprint if embedder else "")
 
 
 def write_corpus(
-    paths: Sequence[Path],
     out: Path,
+    sources: Sources,
     settings: CorpusSettings,
     workers: Workers,
     *,
     jobs: int | None,
-    encoding: str | None,
     overwrite: bool,
-) -> tuple[dict[str, int], dict[Path, str]]:
+    prune: bool,
+) -> dict[str, Any]:
     """Returns counts of what the corpus holds and of the work done, and the files skipped."""
     CORPUS.check_vacant(out, overwrite=True)
     embedder = settings.embedder(workers.device)
-    fingerprint = embedder.fingerprint if embedder else ""
+    method = (embedder.fingerprint if embedder else "") + settings.passage_prefix
+    workers.wait()  # each has seen `out` as it was
+    with CORPUS.staged(out, overwrite=True, job=method) if workers.is_main else nullcontext():
+        workers.wait()
+        # In a function of its own, so that the old arrays are unmapped before they are deleted.
+        counts = _stage(out, sources, settings, workers, jobs, overwrite, prune)
+    workers.wait()
+    return counts
+
+
+def _stage(
+    out: Path,
+    sources: Sources,
+    settings: CorpusSettings,
+    workers: Workers,
+    jobs: int | None,
+    overwrite: bool,
+    prune: bool,
+) -> dict[str, Any]:
     manifest = CORPUS.read_manifest(out, CorpusManifest) if CORPUS.holds(out) else None
-    generation = manifest.generation + 1 if manifest else 1
     old = None
-    sources: dict[str, _Source] = {}
     if manifest and not overwrite:
-        old, sources = _earlier(out, manifest, settings, encoding)
+        try:
+            old = Stored.load(out, thorough=True)
+        except Damaged as error:
+            logger.warning("%s, so all is indexed anew.", str(error).rpartition(". Restore")[0])
+    known = {old.sources.place(name): name for name in old.states} if old else {}
+    listing = sources.list_files(known)
+    lost = known.keys() - listing.files.values()
+    if manifest and not prune:
+        earlier = old.sources if old else manifest.sources.located(out, [])
+        # Of one that is damaged or overwritten, only the paths are known.
+        held = lost if old else {*map(earlier.place, earlier.paths)} - listing.folders
+        _refuse_loss(out, held - {*listing.files.values()}, earlier, sources, listing)
 
     files = Files()
-    listed, files.skipped = find_files(paths)
-    stamps = {str(path): _stamp(path) for path in listed}
-    same = {name: own for name, own in sources.items() if own.stamp == stamps.get(name)}
-    changed = [path for path in listed if str(path) not in same]
+    if old and _reads_alike(old.manifest, sources, settings):
+        for name, place in listing.files.items():
+            state = old.states[name].confirmed(place) if known.get(place) == name else None
+            if state and not state.problem:  # what it lacked may have been installed since
+                files.states[name] = state
+        files.reuse(old.index, files.states)
+    changed = [file for file in listing.files.items() if file[0] not in files.states]
     mine = Files()
-    mine.read(changed[workers.rank :: workers.count], settings, encoding)
+    share = dict(changed[workers.rank :: workers.count])
+    mine.read(share, settings.max_characters, sources.encoding)
     for part in workers.gather([mine]):
-        for name, own in vars(part).items():
-            getattr(files, name).update(own)
-    work = {"files_read": len(files.rows), "files_removed": len(sources.keys() - stamps.keys())}
-    for name, source in same.items():
-        assert old is not None
-        files.rows[name], files.losses[name] = old.rows(source.start, source.end), source.losses
-    files.rows = {name: files.rows[name] for name in stamps if name in files.rows}
-    files.report(paths)
-    rows = Rows.joined(files.rows.values())
+        files.rows |= part.rows
+        files.states |= part.states
+    files.order(listing.files)
+    files.check_not_empty(sources, listing)
+    for note in files.notes(listing):
+        logger.warning("%s", note)
 
-    found: list[_Embedded] = []
-    job = fingerprint + settings.passage_prefix
-    if old and job == old.encoder_fingerprint + old.settings.passage_prefix:
-        cut = map_array(CORPUS, out / f"cut.{generation - 1}.npy")
-        found.append(_Embedded(old.keys, old.codes, cut))
-    elif old:
-        files.texts = {
-            key: content(old.passage(number)[1]) for number, key in enumerate(old.keys.tolist())
-        } | files.texts
+    rows, staging = Rows.joined(files.rows.values()), staging_folder(out)
+    embedder, prefix = settings.embedder(workers.device), settings.passage_prefix
+    fingerprint = embedder.fingerprint if embedder else ""
+    alike = old and (old.index.encoder_fingerprint, old.index.settings.passage_prefix) == (
+        fingerprint,
+        prefix,
+    )
+    found = _vectors_of(old.index if old and alike else None)
+    missing = lacking(rows.keys, found + _chunks(staging))
+    workers.wait()
+    if embedder:
+        threads = jobs or max(_cores() // workers.count, 1)
+        for chunk in embed_rows(
+            rows, missing[workers.rank :: workers.count], embedder, prefix, threads
+        ):
+            write_atomically(staging / f"{chunk.keys[0]}.chunk", save(chunk._asdict()))
+    workers.wait()
 
-    staging = staging_folder(out)
-    workers.wait()  # each has seen `out` as it was
-    with CORPUS.staged(out, overwrite=True, job=job) if workers.is_main else nullcontext():
-        workers.wait()
-        known = np.concatenate([rows.keys[:0], *(p.keys for p in [*found, *_chunks(staging)])])
-        missing = np.setdiff1d(rows.keys, known).tolist()
-        workers.wait()
-        _embed(
-            {key: files.texts[key] for key in missing[workers.rank :: workers.count]},
-            embedder,
-            settings,
-            jobs or max(_cores() // workers.count, 1),
-            lambda part: write_atomically(staging / f"{part.keys[0]}.chunk", save(part._asdict())),
-        )
-        workers.wait()
-        counts = []
-        if workers.is_main:
-            found += _chunks(staging)
-            index = _assembled(rows, found, embedder, settings)
-            cut = _looked_up(rows.keys, found, "cut") if embedder else np.zeros(len(index), bool)
-            counts = [_write(staging, generation, index, cut, files, stamps, encoding)]
-    work["passages_embedded"] = len(missing) if embedder else 0
-    return workers.gather(counts)[0] | work, files.skipped
+    counts = []
+    if workers.is_main:
+        index = _assembled(rows, found + _chunks(staging), settings, fingerprint)
+        mounts = [folder for folder in sorted(listing.folders) if os.path.ismount(folder)]
+        sources = sources.model_copy(update={"mounts": [*sources.paths_of(mounts)]})
+        with suppress(ValueError):  # no way leads from one of Windows's drives to another
+            sources.base_from_corpus = os.path.relpath(sources.base, out.resolve())
+        generation = manifest.generation + 1 if manifest else 1
+        counts = [write_index(staging, index, sources, files, listing, generation)]
+    return workers.gather(counts)[0] | {
+        "files_read": sum(not files.states[name].problem for name, _ in changed),
+        "files_removed": len(lost),
+        "passages_embedded": len(missing) if embedder else 0,
+        "skipped": {str(path): cause for path, cause in files.skipped(listing).items()},
+    }
 
 
-class _Embedded(NamedTuple):
-    keys: np.ndarray
-    codes: np.ndarray
-    cut: np.ndarray
-
-
-def _embed(
-    texts: Mapping[int, str],
-    embedder: Embedder | None,
-    settings: CorpusSettings,
-    jobs: int,
-    keep: Callable[[_Embedded], None],
-) -> None:
-    if embedder is None:
-        return
-
-    def embed(key: int) -> tuple[int, np.ndarray, bool]:
-        embedding = embedder.embed(settings.passage_prefix + texts[key])
-        return key, quantized(embedding.vector), embedding.cut
-
-    keys = list(texts)
-    shown = progress("Embedding passages", len(keys)) if len(keys) > _CHUNK else nullcontext(int)
-    with shown as advance, ThreadPoolExecutor(jobs) as threads:
-        for start in range(0, len(keys), _CHUNK):
-            done = list(threads.map(embed, keys[start : start + _CHUNK]))
-            keep(_Embedded(*map(np.array, zip(*done, strict=True))))
-            advance(len(done))
-
-
-def _chunks(staging: Path) -> list[_Embedded]:
-    return [_Embedded(**load_file(path)) for path in sorted(staging.glob("*.chunk"))]
-
-
-def _looked_up(keys: np.ndarray, found: Iterable[_Embedded], column: str) -> np.ndarray:
-    known = np.concatenate([part.keys for part in found])
-    order = np.argsort(known)
-    values = np.concatenate([getattr(part, column) for part in found])
-    return values[order[np.searchsorted(known[order], keys)]]
-
-
-def _assembled(
-    rows: Rows, found: list[_Embedded], embedder: Embedder | None, settings: CorpusSettings
-) -> CorpusIndex:
-    if embedder is None:
-        return CorpusIndex.assemble(rows, np.zeros((len(rows.keys), 0), np.int8), settings, "")
-    codes = _looked_up(rows.keys, found, "codes")
-    return CorpusIndex.assemble(rows, codes, settings, embedder.fingerprint)
-
-
-def _stamp(path: Path) -> tuple[int, int, int]:
-    """A copy may keep a file's time of modification, but not that of its last change of status."""
-    try:
-        status = path.stat()
-    except OSError:  # it is gone since it was listed, and reading it will say so
-        return -1, 0, 0
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _earlier(
-    out: Path, manifest: CorpusManifest, settings: CorpusSettings, encoding: str | None
-) -> tuple[CorpusIndex, dict[str, _Source]]:
-    """The corpus that is there, and its files if they were read as they would be now."""
-    path = out / f"sources.{manifest.generation}.json"
-    try:
-        listing = json.loads(path.read_bytes())
-        alike = listing["read_with"] == [encoding, settings.max_characters]
-        sources = _SOURCES.validate_python(listing["files"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise GraphQAError(f"{path} is damaged. Pass --overwrite to index all anew.") from error
-    stale = {name: own._replace(stamp=(-2, 0, 0)) for name, own in sources.items()}
-    return CorpusIndex.load(out), sources if alike else stale
-
-
-def _write(
+def write_index(
     folder: Path,
-    generation: int,
     index: CorpusIndex,
-    cut: np.ndarray,
+    sources: Sources,
     files: Files,
-    stamps: Mapping[str, tuple[int, int, int]],
-    encoding: str | None,
+    listing: Listing,
+    generation: int = 1,
 ) -> dict[str, int]:
-    sources, start = {}, 0
-    for name, rows in files.rows.items():
-        sources[name] = _Source(stamps[name], start, start + len(rows.keys), files.losses[name])
-        start += len(rows.keys)
-    listing = {"read_with": [encoding, index.settings.max_characters], "files": sources}
-    write_atomically(folder / f"sources.{generation}.json", json.dumps(listing).encode())
-    arrays = {**index.arrays(), "cut": cut}
-    for name, array in arrays.items():
-        np.save(folder / f"{name}.{generation}.npy", array, allow_pickle=False)
+    arrays = {**index.arrays(), "files": as_array(files.states)}
     manifest = CorpusManifest(
         settings=index.settings,
+        sources=sources,
         encoder_fingerprint=index.encoder_fingerprint,
+        parser_version=PARSER_VERSION,
+        tokenizer_version=TOKENIZER_VERSION,
         generation=generation,
         counts={
-            "files": len(sources),
-            "files_skipped": len(files.skipped),
+            "files": sum(not state.problem for state in files.states.values()),
+            "files_skipped": len(files.skipped(listing)),
+            "files_ignored": len(listing.ignored),
+            "files_excluded": len(listing.excluded),
             "documents": int(index.documents[-1]) + 1,
             "passages": len(index),
             "entities": len(index.member_starts) - 1,
-            "vectors_cut": int(cut.sum()),
+            "vectors_cut": int(index.cut.sum()),
         },
-        shapes={name: list(array.shape) for name, array in arrays.items()},
-        files=[f"sources.{generation}.json", *(f"{name}.{generation}.npy" for name in arrays)],
+        checksums=write_arrays(folder, arrays, f".{generation}"),
     )
     CORPUS.write_manifest(folder, manifest)
     return manifest.counts
+
+
+def _reads_alike(manifest: CorpusManifest, sources: Sources, settings: CorpusSettings) -> bool:
+    before = manifest.parser_version, manifest.sources.encoding, manifest.settings.max_characters
+    return before == (PARSER_VERSION, sources.encoding, settings.max_characters)
+
+
+def _refuse_loss(
+    out: Path, lost: set[str], earlier: Sources, sources: Sources, listing: Listing
+) -> None:
+    """Files go one by one as they are deleted, but a whole path goes only when that is asked."""
+    places = sorted(lost - {*map(sources.place, listing.excluded)})
+    before, now = earlier.paths_of(places), sources.paths_of(places)
+    mounted = sources.model_copy(update={"mounts": earlier.mounts})
+    empty = [
+        *mounted.out_of_reach(now, listing).values(),
+        *(place for place, path in now.items() if place == sources.place(path)),
+    ]
+    if left_out := [before.get(place, place) for place in places if place not in now]:
+        cause = f"{left_out[0]} is left out"
+    elif empty:
+        cause = f"{empty[0]} is empty, missing or not mounted"
+    else:
+        return
+    raise GraphQAError(
+        f"{cause}, and {out} would lose its passages. Nothing was changed. To let them go, pass "
+        "--prune. With no PATH, a corpus is updated from the paths that it remembers."
+    )
+
+
+def _vectors_of(index: CorpusIndex | None) -> list[Embedded]:
+    return [] if index is None else [Embedded(index.keys, index.codes, index.cut)]
+
+
+def _chunks(staging: Path) -> list[Embedded]:
+    return [Embedded(**load_file(path)) for path in sorted(staging.glob("*.chunk"))]
+
+
+def _assembled(
+    rows: Rows, found: list[Embedded], settings: CorpusSettings, fingerprint: str
+) -> CorpusIndex:
+    if not fingerprint:
+        return CorpusIndex.assemble(rows, np.zeros((len(rows.keys), 0), np.int8), settings, "")
+    _, codes, cut = looked_up(rows.keys, found)
+    return CorpusIndex.assemble(rows, codes, settings, fingerprint, cut)
 
 
 def _cores() -> int:

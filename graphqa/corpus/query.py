@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from graphqa.corpus.filters import Where, passing
 from graphqa.corpus.index import CorpusIndex
 from graphqa.corpus.mentions import find_mentions
-from graphqa.corpus.terms import FLAG_BITS, TEXT, encode, is_term, spans
+from graphqa.corpus.terms import FLAG_BITS, TEXT, encode, is_compound, is_term, spans
 from graphqa.corpus.vectors import best
 from graphqa.runtime.compiling import compiled
 from graphqa.text.tfidf import idf
@@ -23,6 +24,7 @@ class Query:
     """
     Args:
         without: Passages to treat as absent.
+        where: A filter. What fails it is absent.
 
     Attributes:
         terms: The hashes of the terms that are followed, in the question's order.
@@ -32,10 +34,16 @@ class Query:
     """
 
     def __init__(
-        self, index: CorpusIndex, question: str, device: Any = "cpu", without: Collection[int] = ()
+        self,
+        index: CorpusIndex,
+        question: str,
+        device: Any = "cpu",
+        without: Collection[int] = (),
+        where: Where | None = None,
     ) -> None:
         self.index, self.question, self._device = index, question, device
-        self.without = np.array(sorted(without), np.int64)
+        self._allowed = passing(index, where or {})
+        self._allowed[list(without)] = False
         self.tokens = np.array([TEXT, *encode(question)], np.int64)
         places = np.flatnonzero(is_term(self.tokens))
         places = np.sort(places[np.unique(self.tokens[places] >> FLAG_BITS, return_index=True)[1]])
@@ -66,6 +74,27 @@ class Query:
         return self._lexical[1]
 
     @cached_property
+    def present(self) -> np.ndarray:
+        """For every passage, whether it may be a hit.
+
+        Of several copies the one that suits the question best is present, and so is any whose title
+        holds a term of the question that this one lacks.
+        """
+        present, copies = self._allowed, self.index.copied[self._allowed[self.index.copied]]
+        if len(copies):
+            copies = copies[np.argsort(-self.bm25[copies], kind="stable")]
+            _, firsts, groups = np.unique(self.index.copy_keys[copies], True, True)
+            chosen = copies[firsts]
+            present[copies] = self.held_terms[copies] & ~self.held_terms[chosen[groups]] != 0
+            present[chosen] = True
+        return present
+
+    @cached_property
+    def without(self) -> np.ndarray:
+        """The passages that are absent."""
+        return np.flatnonzero(~self.present)
+
+    @cached_property
     def mentions(self) -> np.ndarray:
         whole = np.array([0, len(self.tokens)])
         return find_mentions(self.tokens, whole, self.index.names, True)[0]
@@ -73,7 +102,9 @@ class Query:
     @cached_property
     def _embedding(self) -> Any:
         embedder = self.index.embedder(self._device)
-        return embedder and embedder.embed(self.index.settings.question_prefix + self.question)
+        return embedder and embedder.embed_question(
+            self.question, self.index.settings.question_prefix
+        )
 
     @property
     def vector(self) -> np.ndarray:
@@ -84,14 +115,15 @@ class Query:
         if not self._embedding:
             return np.zeros((len(self.terms), 0), np.float32)
         places = np.array(spans(self.question), int).reshape(-1, 2)[self.places - 1]
-        starts = self._embedding.starts - len(self.index.settings.question_prefix)
+        starts = self._embedding.starts
         sums = ((starts >= places[:, :1]) & (starts < places[:, 1:])) @ self._embedding.pieces
         return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9)
 
     def unknown_words(self) -> list[str]:
         """The question's words, other than stop words, that no passage holds."""
         places = spans(self.question)
-        return [self.question[slice(*places[at - 1])] for at in self._unknown]
+        words = [self.question[slice(*places[at - 1])] for at in self._unknown]
+        return [word for word in words if not is_compound(word)]
 
     def cosines(self, passages: np.ndarray) -> np.ndarray:
         return self.index.vectors.cosines(self.vector, passages)
@@ -105,13 +137,10 @@ class Query:
 
     def by_bm25(self, count: int) -> np.ndarray:
         """Only passages that share a term with the question."""
-        present = self._present(self._matching)
-        return present[best(self.bm25[present], count)]
+        return self._matching[best(self.bm25[self._matching], count)]
 
     def by_cosine(self, count: int) -> np.ndarray:
-        return self._present(self.index.vectors.nearest(self.vector, count + len(self.without)))[
-            :count
-        ]
+        return self.index.vectors.nearest(self.vector, count, np.flatnonzero(self.present))
 
     def by_both(self, count: int) -> np.ndarray:
         wanted = max(count, _CANDIDATES)
@@ -120,10 +149,7 @@ class Query:
 
     @cached_property
     def _matching(self) -> np.ndarray:
-        return np.flatnonzero(self.bm25 > 0)
-
-    def _present(self, passages: np.ndarray) -> np.ndarray:
-        return passages[~np.isin(passages, self.without)] if len(self.without) else passages
+        return np.flatnonzero((self.bm25 > 0) & self.present)
 
 
 @compiled

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from graphqa.corpus.index import CorpusIndex, heading
+from graphqa.corpus.index import CorpusIndex
 from graphqa.corpus.query import Query
+from graphqa.corpus.rows import heading
 from graphqa.errors import GraphQAError
 from graphqa.example import Document
 

@@ -30,11 +30,13 @@ class Vectors(NamedTuple):
     def cosines(self, vector: np.ndarray, passages: np.ndarray) -> np.ndarray:
         return _cosines(self.codes, self.scales, (vector * _QUERY_SCALE).astype(np.int16), passages)
 
-    def nearest(self, vector: np.ndarray, count: int) -> np.ndarray:
-        passages = np.arange(len(self.codes))
+    def nearest(
+        self, vector: np.ndarray, count: int, among: np.ndarray | None = None
+    ) -> np.ndarray:
+        passages = np.arange(len(self.codes)) if among is None else among
         if len(passages) > EXACT_UP_TO:
             signs = _signs(vector[None])[0]
-            passages = _most_alike(self.signs, signs, max(_SHORTLIST, 10 * count))
+            passages = _most_alike(self.signs, passages, signs, max(_SHORTLIST, 10 * count))
         return passages[best(self.cosines(vector, passages), count)]
 
 
@@ -69,11 +71,11 @@ def _cosines(
 
 
 @compiled
-def _most_alike(signs: np.ndarray, query: np.ndarray, count: int) -> np.ndarray:
+def _most_alike(signs: np.ndarray, rows: np.ndarray, query: np.ndarray, count: int) -> np.ndarray:
     """The rows that differ from the query in fewest bits: `count` of them, and those that tie."""
-    distances = np.empty(len(signs), np.int16)
+    distances = np.empty(len(rows), np.int16)
     tally = np.zeros(64 * len(query) + 1, np.int64)
-    for row in range(len(signs)):
+    for at, row in enumerate(rows):
         distance = np.uint64(0)
         for word in range(len(query)):
             bits = signs[row, word] ^ query[word]
@@ -83,6 +85,6 @@ def _most_alike(signs: np.ndarray, query: np.ndarray, count: int) -> np.ndarray:
             bits = (bits & pairs) + ((bits >> np.uint64(2)) & pairs)
             bits = (bits + (bits >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
             distance += (bits * np.uint64(0x0101010101010101)) >> np.uint64(56)
-        distances[row] = distance
+        distances[at] = distance
         tally[distance] += 1
-    return np.flatnonzero(distances <= np.searchsorted(np.cumsum(tally), count))
+    return rows[distances <= np.searchsorted(np.cumsum(tally), count)]

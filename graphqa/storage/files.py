@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import errno
 import gzip
 import hashlib
 import io
@@ -14,10 +15,12 @@ from pathlib import Path
 from typing import IO, Any, TextIO
 
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from graphqa.errors import GraphQAError
 
 StrPath = str | os.PathLike[str]
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def as_paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
@@ -25,8 +28,27 @@ def as_paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
     listed = [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
     for path in listed:
         if not path.exists():
+            if staging_folder(path).is_dir():
+                raise unfinished(path, "the command that builds it")
             raise GraphQAError(f"{path} does not exist.")
     return listed
+
+
+def staging_folder(out: Path) -> Path:
+    out = out.resolve()
+    return out.with_name(f".{out.name}.partial")
+
+
+def unfinished(folder: Path, command: str) -> GraphQAError:
+    cause = "its build was interrupted, or is still running"
+    return GraphQAError(f"{folder} is unfinished: {cause}. To finish it, run {command} again.")
+
+
+def cache_file(name: str) -> Path:
+    """A place in the user's cache, in a folder that nobody else can open."""
+    folder = Path(os.environ.get("GRAPHQA_CACHE") or user_cache_path("graphqa"), "private")
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder / name
 
 
 def check_encoding(encoding: str | None) -> None:
@@ -120,7 +142,10 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def cannot_write(path: Path, error: OSError) -> GraphQAError:
-    return GraphQAError(f"Cannot write {path}: {error.strerror or error}.")
+    remedy = " Make room there, or choose another --out, and run it again." * (
+        error.errno in NO_ROOM
+    )
+    return GraphQAError(f"Cannot write {path}: {error.strerror or error}.{remedy}")
 
 
 def file_fingerprint(path: Path) -> str:

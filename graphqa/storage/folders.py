@@ -1,10 +1,11 @@
 """Folders that are written whole or not at all, and in which only graphqa's own files change."""
 
+import errno
 import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,13 +14,25 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from graphqa.errors import GraphQAError, first_problem
-from graphqa.storage.files import cannot_write, sole_writer, write_atomically
+from graphqa.storage.files import (
+    NO_ROOM,
+    atomic_file,
+    cannot_write,
+    sole_writer,
+    staging_folder,
+    unfinished,
+    write_atomically,
+)
 
 Fields = dict[str, Any]
 _Schema = TypeVar("_Schema", bound=BaseModel)
 
 _JOB, _JOURNAL = "job", "journal"
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+
+
+class Damaged(GraphQAError):
+    """A folder of ours no longer holds what was written."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +68,7 @@ class FolderFormat:
         write_atomically(folder / self.manifest_name, to_json(fields, indent=1))
 
     def read_manifest(self, folder: Path, schema: type[_Schema]) -> _Schema:
-        with self._damage_named(folder):
+        with self.damage_named(folder):
             return schema.model_validate(self.read_fields(folder))
 
     def read_fields(self, folder: Path) -> Fields:
@@ -63,10 +76,10 @@ class FolderFormat:
         path = folder / self.manifest_name
         if not path.is_file():
             if self.is_unfinished(folder):
-                raise GraphQAError(f"{folder} is unfinished. Run `{self.command}` on it again.")
+                raise unfinished(folder, f"`{self.command}` on it")
             cause = f"it has no {path.name}" if folder.exists() else "it does not exist"
             raise GraphQAError(f"{folder} is no {self.kind}: {cause}. `{self.command}` makes one.")
-        with self._damage_named(folder):
+        with self.damage_named(folder):
             fields = json.loads(path.read_bytes())
             version = fields["format_version"]
             if version not in range(1, self.version + 1):
@@ -79,7 +92,7 @@ class FolderFormat:
             return fields
 
     def damaged(self, path: Path, cause: str) -> GraphQAError:
-        return GraphQAError(f"{path} is damaged ({cause}). Restore it, or `{self.command}` anew.")
+        return Damaged(f"{path} is damaged ({cause}). Restore it, or run `{self.command}` again.")
 
     def written_files(self, folder: Path) -> set[str]:
         """Nothing, if the folder's manifest is someone else's file of that name."""
@@ -125,9 +138,13 @@ class FolderFormat:
             write_atomically(marker, (job or "").encode())
             try:
                 yield staging
-            except BaseException:
-                if job is None:
+            except BaseException as error:
+                if job is None or (
+                    isinstance(error, Exception) and [*staging.iterdir()] == [marker]
+                ):
                     shutil.rmtree(staging)
+                if isinstance(error, OSError) and error.errno in NO_ROOM:
+                    raise cannot_write(out, error) from error
                 raise
             old, new = self.written_files(out), self.written_files(staging)
             for name in sorted(new - old):
@@ -152,13 +169,14 @@ class FolderFormat:
                 (out / name).unlink(missing_ok=True)
         for name in [*sorted(new - {manifest}), manifest]:
             if (staging / name).exists():
-                shutil.move(staging / name, out / name)
+                _move(staging / name, out / name)
         for name in old - new:
-            (out / name).unlink(missing_ok=True)
+            with suppress(PermissionError):  # Windows keeps what is mapped, until a later update
+                (out / name).unlink(missing_ok=True)
         shutil.rmtree(staging)
 
     @contextmanager
-    def _damage_named(self, folder: Path) -> Iterator[None]:
+    def damage_named(self, folder: Path) -> Iterator[None]:
         path = folder / self.manifest_name
         try:
             yield
@@ -170,9 +188,15 @@ class FolderFormat:
             raise self.damaged(path, str(error)) from error
 
 
-def staging_folder(out: Path) -> Path:
-    out = out.resolve()
-    return out.with_name(f".{out.name}.partial")
+def _move(source: Path, target: Path) -> None:
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise cannot_write(target, error) from error
+        with atomic_file(target) as scratch:  # the folder is a mount point
+            shutil.copyfile(source, scratch)
+        source.unlink()
 
 
 def check_writable(folder: Path) -> None:

@@ -5,6 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from graphqa.errors import GraphQAError
+from graphqa.storage.corpus_format import CORPUS
 from graphqa.storage.files import StrPath
 from graphqa.storage.folders import Fields, FolderFormat, check_writable
 
@@ -59,10 +60,6 @@ def _array_files(folder: Path, manifest: Fields) -> list[str]:
     return [f"{name}.npy" for name in manifest["checksums"]]
 
 
-def _corpus_files(folder: Path, manifest: Fields) -> list[str]:
-    return manifest["files"]
-
-
 def _run_files(folder: Path, manifest: Fields) -> list[str]:
     if "data_fingerprint" not in manifest:
         raise KeyError("data_fingerprint")
@@ -84,7 +81,6 @@ def holds_our_card(folder: Path) -> bool:
 STORE = FolderFormat("store", "graphqa build-graphs", _store_files, [_store_from_v1])
 RUN = FolderFormat("run", "graphqa fit", _run_files, [_run_from_v1])
 INDEX = FolderFormat("index", "graphqa index-conceptnet", _array_files, [_index_from_v1])
-CORPUS = FolderFormat("corpus", "graphqa index-documents", _corpus_files)
 FOLDER_FORMATS = (STORE, RUN, INDEX, CORPUS)
 
 

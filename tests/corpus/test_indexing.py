@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 import graphqa
 from graphqa import GraphQAError
-from graphqa.corpus import indexing
+from graphqa.corpus import embedding
 from graphqa.corpus.embedder import Embedder
 from graphqa.corpus.index import CorpusIndex
+from graphqa.storage import folders
 
 
 def contents(corpus):
@@ -93,13 +94,13 @@ def test_an_interruption_leaves_the_old_corpus_and_loses_little_work(notes, tmp_
     (notes / "wells.csv").write_text("well,depth\n" + "".join(f"W{n},{n}\n" for n in range(10)))
     embed, turns = Embedder.embed, iter(range(7))
 
-    def failing(self, text):
+    def failing(self, *text):
         if next(turns, None) is None:
             raise KeyboardInterrupt
-        return embed(self, text)
+        return embed(self, *text)
 
     with monkeypatch.context() as patch:
-        patch.setattr(indexing, "_CHUNK", 3)
+        patch.setattr(embedding, "_CHUNK", 3)
         patch.setattr(Embedder, "embed", failing)
         with pytest.raises(KeyboardInterrupt):
             graphqa.index_documents(notes, out, jobs=1)
@@ -111,13 +112,13 @@ def test_an_interruption_leaves_the_old_corpus_and_loses_little_work(notes, tmp_
 
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_a_kill_while_files_are_moved_in_leaves_the_old_corpus(notes, tmp_path, monkeypatch, share):
-    out, move = tmp_path / "corpus", shutil.move
+    out, move = tmp_path / "corpus", folders._move
     graphqa.index_documents(notes, out)
     turns = iter(range(int(share * (len(list(out.iterdir())) - 1))))
     before = contents(out)
     (notes / "ilse.txt").unlink()
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "move", lambda *paths: (next(turns), move(*paths)))
+        patch.setattr(folders, "_move", lambda *paths: (next(turns), move(*paths)))
         with pytest.raises((StopIteration, RuntimeError)):
             graphqa.index_documents(notes, out)
     assert contents(out) == before
@@ -157,7 +158,7 @@ def test_mistakes_leave_the_corpus_and_the_files_alone(cli, notes, tmp_path):
     graphqa.index_documents(notes, out)
     before = contents(out)
     (tmp_path / "empty").mkdir()
-    cli("index-documents", tmp_path / "empty", "--out", out, fails="no text in")
+    cli("index-documents", tmp_path / "empty", "--out", out, "--prune", fails="no text in")
     cli("index-documents", notes, tmp_path / "typo", "--out", out, fails="typo")
     cli("index-documents", notes, "--out", out, "--set", "size=1", fails="no setting 'size'")
     cli("index-documents", notes, "--out", out, "--set", "max_characters=1", fails="100")

@@ -114,7 +114,9 @@ def test_an_overwrite_that_is_stopped_while_it_moves_files_is_finished_later(
 ):
     store = copy("store")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(shutil, "move", lambda *paths: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(
+            "graphqa.storage.folders._move", lambda *paths: (_ for _ in ()).throw(KeyboardInterrupt)
+        )
         build_graphs(party, store, recipe="tfidf", overwrite=True)
     with pytest.raises(GraphQAError, match="exists"):
         build_graphs(party, store, recipe="tfidf")
