@@ -113,7 +113,8 @@ def _goes_on(header: Sequence[Sequence[str]], rest: Sequence[Sequence[str]]) -> 
     names, row, *body = column_names(header), *rest
     if any(map(is_number, row)):
         return False
-    labels, others = [], []
+    labels: list[str] = []
+    others: list[str] = []
     for cell, *below in zip_longest(row, *body, fillvalue=""):
         values = [value for value in below if not _MISSING.fullmatch(value)]
         numbers = sum(map(is_number, values))

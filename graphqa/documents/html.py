@@ -7,6 +7,7 @@ from itertools import takewhile
 from lxml import etree
 from lxml.html import HtmlElement, HTMLParser
 
+from graphqa.documents.cutting import WHOLE_CHARACTERS
 from graphqa.documents.grids import Cell, grid_blocks
 from graphqa.documents.outline import (
     Block,
@@ -264,13 +265,14 @@ def _is_layout(table: HtmlElement, cells: list[list[HtmlElement]], has_names: bo
     """Whether a table only places the parts of a page, as those of old sites and of mail do."""
     if table.get("role") in ("presentation", "none") or all(len(row) < 2 for row in cells):
         return True
-    if has_names:
-        return False
     lengths = [[len(one_line(cell.text_content())) for cell in row] for row in cells]
     full_rows = sum(sum(map(bool, row)) > 1 for row in lengths)
     if next(table.iterdescendants("table", "pre", *_HEADINGS), None) is None:
-        return not full_rows
-    return full_rows < 2 or max(length for row in lengths for length in row) > _LONGEST_RICH_CELL
+        return not (full_rows or has_names)
+    longest = max(length for row in lengths for length in row)
+    return (
+        longest > WHOLE_CHARACTERS if has_names else full_rows < 2 or longest > _LONGEST_RICH_CELL
+    )
 
 
 def _cell(cell: HtmlElement, most_rows: int) -> Cell:

@@ -150,7 +150,7 @@ def _record(record: Any) -> tuple[str, str, str | None, tuple[tuple[str, str], .
     if isinstance(inner := values.pop("metadata", None), dict):
         values = {name.lower(): value for name, value in inner.items()} | values
     source = next((name for name in _TEXT_FIELDS if values.get(name)), "")
-    is_record = not values.keys().isdisjoint(_TEXT_FIELDS + _ID_FIELDS)
+    has_place_for_text = not values.keys().isdisjoint(_TEXT_FIELDS)
     text = values.pop(source, "")
     # As HotpotQA's questions join them, so that a passage equals its gold document.
     text = " ".join(map(str.strip, text)) if _is_sentences(text) else text
@@ -164,7 +164,11 @@ def _record(record: Any) -> tuple[str, str, str | None, tuple[tuple[str, str], .
         for entry in (value if isinstance(value, list) else [value])
         if 0 < len(shown := _scalar(entry)) <= MAX_NAME_CHARACTERS and name not in _TEXT_FIELDS
     )
-    return title, composed(text) if text.strip() or not is_record else title, id, fields
+    if not text.strip():
+        # A title may be all there is, but must not stand in for a text under an unknown name.
+        has_prose = any(_scalar(value).count(" ") >= _SENTENCE_WORDS for value in values.values())
+        text = title if has_place_for_text or (id and not has_prose) else ""
+    return title, composed(text), id, fields
 
 
 def _scalar(value: Any) -> str:

@@ -208,14 +208,14 @@ class _Reader:
             return f"[{node.astext()}]"
         if not isinstance(node, nodes.TextElement):
             return node.astext()
-        words = [self._words(child, links) for child in node.children]
+        texts = [self._words(child, links) for child in node.children]
         for at, child in enumerate(node.children):
-            after = "".join(words[at + 1 : at + 2])
+            after = "".join(texts[at + 1 : at + 2])
             if isinstance(child, nodes.superscript):
-                words[at] = raised(words[at], after)
+                texts[at] = raised(texts[at], after)
             elif isinstance(child, nodes.subscript):
-                words[at] = lowered(words[at], "".join(words[at - 1 : at]), after)
-        return "".join(words)
+                texts[at] = lowered(texts[at], "".join(texts[at - 1 : at]), after)
+        return "".join(texts)
 
 
 def _level(section: Any) -> int:

@@ -57,11 +57,12 @@ def test_long_empty_and_broken_records(read):
     ("content", "cause"),
     [
         ('{"name": "wren", "keywords": ["lamp"]}', "is not a collection"),
+        ('{"id": 1, "title": "Wren", "review": "It is a very good lamp."}', "is not a collection"),
         (AS_LINES + '{"title": ', "is not valid JSON: expecting value at line 3"),
         ('[\n{"text": "a"},\n{"text" "b"}]', "is not valid JSON: .* at line 3"),
         ("[" * 100_000, "is nested too deeply"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_what_is_no_collection_is_refused(read, content, cause):
     with pytest.raises(GraphQAError, match=cause):
