@@ -8,15 +8,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from graphqa.datasets.format import ID_FIELDS, Format, lower_keys
+from graphqa.datasets.format import Format, lower_keys
 from graphqa.datasets.hotpotqa import read_aliases
 from graphqa.datasets.metaqa import is_metaqa, read_metaqa
 from graphqa.datasets.narrativeqa import is_narrativeqa, read_narrativeqa
 from graphqa.datasets.plain import QUESTION_FIELDS
 from graphqa.datasets.qrels import is_retrieval_set, read_retrieval_set
-from graphqa.datasets.records import Record, read_records
+from graphqa.datasets.records import Record, read_records, unnested
 from graphqa.datasets.remarks import Remarks
-from graphqa.datasets.squad import unnested
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Example
 from graphqa.registry import FORMATS
@@ -122,9 +121,8 @@ class Examples:
         return fields, parsed, example
 
     def _refuse(self, path: Path, record: Record, error: ValueError, count: int) -> None:
-        fields = lower_keys(record.value) if isinstance(record.value, dict) else {}
-        ids = [str(fields[name]).encode(errors="replace") for name in ID_FIELDS if name in fields]
-        place = f"{record.place} (id {ids[0].decode():.60})" if ids else record.place
+        id = record.id.encode(errors="replace").decode()
+        place = f"{record.place} (id {id:.60})" if id else record.place
         cause = first_problem(error) if isinstance(error, ValidationError) else str(error)
         message = f"{path}, {place}: {cause}."
         if not self.skip_invalid:

@@ -45,7 +45,9 @@ class Format(BaseModel):
         for name, field in cls.model_fields.items():
             alias = field.validation_alias or name
             spellings = alias.choices if isinstance(alias, AliasChoices) else [alias]
-            unread -= {next((str(spelling) for spelling in spellings if spelling in names), "")}
+            unread -= {
+                next((str(spelling) for spelling in spellings if str(spelling) in names), "")
+            }
         return unread
 
     @abstractmethod

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from graphqa.datasets.fields import ANSWER_FIELDS, Answers
 from graphqa.datasets.format import Format
-from graphqa.datasets.records import Record, opening_of, table_rows
+from graphqa.datasets.records import Record, column_name, opening_of, table_rows, under_header
 from graphqa.errors import GraphQAError
 from graphqa.example import Document, Example
 from graphqa.registry import register_format
@@ -100,14 +100,11 @@ def _column(row: dict[str, str], name: str) -> str:
 
 def _rows(path: Path, text_column: str, encoding: str | None) -> Iterator[Record]:
     rows = table_rows(path, encoding)
-    headers = (["_".join(cell.lower().split()) for cell in cells] for _, cells in rows)
+    headers = (list(map(column_name, cells)) for _, cells in rows)
     columns = next((names for names in headers if "document_id" in names), [])
     if "set" not in columns or not {text_column, f"{text_column}_tokenized"} & {*columns}:
         raise GraphQAError(
             f"{path} has no header row with document_id, set and {text_column}: it is empty, an "
             "HTML page or another file. Run `graphqa download narrativeqa`."
         )
-    for line, cells in rows:
-        fits = len(cells) >= len(columns) and not any(cells[len(columns) :])
-        cause = f"it has {len(cells)} fields, and the header has {len(columns)}"
-        yield Record(f"line {line}", dict(zip(columns, cells, strict=False)), "" if fits else cause)
+    return under_header(columns, rows)

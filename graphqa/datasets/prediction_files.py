@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphqa.datasets.format import ID_FIELDS
-from graphqa.datasets.records import Record, read_lines, read_records
+from graphqa.datasets.records import Record, column_name, read_lines, read_records, under_header
 from graphqa.errors import GraphQAError
 from graphqa.text import tables
 
@@ -86,10 +86,6 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _name(field: str) -> str:
-    return re.sub(r"[\s-]+", "_", field.strip().lower())
-
-
 def _fields(value: Any, ids: Set[str]) -> dict[str, Any]:
     if isinstance(value, list) and len(value) == 2 and str(value[0]) in ids:
         return {"id": value[0], "answer": value[1]}
@@ -97,7 +93,7 @@ def _fields(value: Any, ids: Set[str]) -> dict[str, Any]:
         return {"answer": value}
     if len(value) == 1 and value.keys() <= ids:
         return _keyed(*value.popitem())
-    fields = {_name(name): item for name, item in value.items()}
+    fields = {column_name(name): item for name, item in value.items()}
     if isinstance(fields.get("output"), dict):  # FlashRAG's
         return _fields(fields.pop("output"), ids) | fields
     return fields
@@ -112,7 +108,7 @@ def _unwrapped(path: Path, record: Record, ids: Set[str]) -> list[Record]:
     whole = record.value
     if not isinstance(whole, dict):
         return [record]
-    fields = {_name(name): value for name, value in whole.items()}
+    fields = {column_name(name): value for name, value in whole.items()}
     if not whole.keys() & ids and not fields.keys() & set(ID_FIELDS):
         if isinstance(fields.get("answer"), dict):  # HotpotQA's and 2Wiki's
             rows = {id: {"id": id, "answer": answer} for id, answer in fields["answer"].items()}
@@ -140,7 +136,9 @@ def _table(path: Path, lines: list[str], ids: Set[str], is_table: bool) -> list[
     for separator in "\t,;|":
         for above, line in enumerate(lines[:_TOP_LINES]):
             cells = [cell.strip().strip('"') for cell in line.split(separator)]
-            names = [] if cells[0] in ids else list(map(_name, cells))  # "result" may be an answer
+            names = (
+                [] if cells[0] in ids else list(map(column_name, cells))
+            )  # "result" may be an answer
             known = [n for n in names if n in (*ID_FIELDS, "question") or is_answer_field(n)]
             if len(names) > 1 and len(known) > (not is_table):
                 return _under_header(path, tables.Table(["\n"] * above + lines[above:], separator))
@@ -181,17 +179,10 @@ def _id(cell: str, ids: Set[str]) -> str:
 
 def _under_header(path: Path, table: tables.Table) -> list[Record]:
     header, *rows = table
-    names = [_name(cell) for cell in header.cells]
+    names = [column_name(cell) for cell in header.cells]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise GraphQAError(f"{path}, line {header.line}: two columns are called '{repeated[0]}'.")
-    records, blank = [], dict.fromkeys(filter(None, names), "")
-    for line, cells in rows:
-        fields = {name: cell for name, cell in zip(names, cells, strict=False) if name or cell}
-        overflows = any(cells[len(names) :]) or any(names[len(cells) + 1 :])
-        cause = f"it has {len(cells)} fields, and the header {len(names)}. Quote its answer"
-        if cells != header.cells:
-            records.append(Record(f"line {line}", blank | fields, cause if overflows else ""))
-    if not records:
+    if not (records := list(under_header(names, rows, header.cells, optional=1))):
         raise GraphQAError(f"{path} has a header and no predictions.")
     return records
 
@@ -231,7 +222,7 @@ def _lines(lines: list[str], ids: Set[str], counts: Sequence[int], is_table: boo
     if _are_ids([row.value["id"] for row in keyed if row.value["answer"]], ids, len(filled)):
         return keyed
     has_one_more = len(filled) - 1 in counts or len(rows) - 1 in counts
-    if rows and has_one_more and is_answer_field(_name(_unquoted(rows[0].value))):
+    if rows and has_one_more and is_answer_field(column_name(_unquoted(rows[0].value))):
         rows, filled = rows[1:], filled[1:]
     if len(filled) in counts:
         rows = filled

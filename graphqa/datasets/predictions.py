@@ -89,7 +89,7 @@ def _in_order(path: Path, rows: list[Row], examples: Sequence[Example], gold: St
     questions = [example.question.strip() for example in examples]
     known = set(questions)
     asked = zip(_column(rows, "question"), questions, strict=True)
-    if any(question != own and question in known for question, own in asked):
+    if any(found != wanted and found in known for found, wanted in asked):
         return _matched(path, rows, "question", questions, examples, gold)
     for name in _POSITIONS:
         numbers = _column(rows, name)
@@ -114,11 +114,11 @@ def _names(rows: Sequence[Row]) -> list[str]:
 
 def _id_field(rows: Sequence[Row], ids: set[str]) -> str | None:
     """Of the fields that are named as ids or that hold them, the one that holds the most."""
-    found, has_own_ids = {}, not all(id.isdigit() for id in ids)
+    found, are_distinctive = {}, not all(id.isdigit() for id in ids)
     for name in _names(rows):
         values = set(_column(rows, name)) - {""}
         is_named = name in ID_FIELDS or (_ID_LIKE.fullmatch(name) and 1 < len(values) == len(rows))
-        if (values and is_named) or (has_own_ids and name not in ANSWERS and values >= ids):
+        if (values and is_named) or (are_distinctive and name not in ANSWERS and values >= ids):
             found[name] = len(values & ids), name in ID_FIELDS
     return max(found, key=found.__getitem__, default=None)
 
@@ -142,9 +142,10 @@ def _matched(
     for key, (first, *others) in examples_of.items():
         if len(rows_of.get(key, ())) == 1 and all(other == first for other in others):
             rows_of[key] *= 1 + len(others)
-    missing = [key for key, own in examples_of.items() if len(rows_of.get(key, ())) < len(own)]
+    surplus = {key: len(rows_of.get(key, ())) - len(group) for key, group in examples_of.items()}
+    missing = [key for key, count in surplus.items() if count < 0]
     unknown = [key for key in rows_of if key not in examples_of]
-    repeated = [key for key, own in examples_of.items() if len(rows_of.get(key, ())) > len(own)]
+    repeated = [key for key, count in surplus.items() if count > 0]
     if missing or unknown or repeated:
         places = [f" One that is unknown is at {rows_of[key][0].place}." for key in unknown[:1]]
         raise GraphQAError(
@@ -153,7 +154,7 @@ def _matched(
             f"{len(repeated):,} repeated. The first is '{(missing + unknown + repeated)[0]:.80}'."
             + "".join(places)
         )
-    turns = {key: iter(own) for key, own in rows_of.items()}
+    turns = {key: iter(group) for key, group in rows_of.items()}
     return [next(turns[key.strip()]) for key in wanted]
 
 
@@ -189,14 +190,14 @@ def _answer_sets(
 ) -> tuple[list[tuple[str, ...]], bool]:
     """Each row's answers, best first, and whether the file gives whole sets of entities."""
     takes_sets = all(e.format in ("metaqa", "plain") and not e.candidates for e in examples)
-    is_own = takes_sets and name == "answer" and all(map(_lists_its_answer_first, rows))
-    answers = _values(path, rows, "answers" if is_own else name)
+    is_graphqas = takes_sets and name == "answer" and all(map(_lists_its_answer_first, rows))
+    answers = _values(path, rows, "answers" if is_graphqas else name)
     if all(example.format == "metaqa" for example in examples):
         answers = [tuple(filter(None, "|".join(names).split("|"))) for names in answers]
     several = [row for row, names in zip(rows, answers, strict=True) if len(names) > 1]
     if several and not takes_sets:
         raise GraphQAError(f"{path}, {several[0].place}: it has several answers. Give one.")
-    return answers, is_own or bool(several)
+    return answers, is_graphqas or bool(several)
 
 
 def _lists_its_answer_first(row: Row) -> bool:
@@ -263,8 +264,8 @@ def _as_candidates(path: Path, answers: list[str], examples: Sequence[Example]) 
 
 def _by_label(answer: str, example: Example) -> int | None:
     letters = labels_of([("", text) for text in example.candidates])
-    own = labelled(answer, example.candidate_labels)
-    return labelled(answer, letters) if own is None else own
+    position = labelled(answer, example.candidate_labels)
+    return labelled(answer, letters) if position is None else position
 
 
 def _by_position(answer: str, example: Example) -> int | None:

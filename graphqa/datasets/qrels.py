@@ -9,21 +9,25 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasChoices, Field, model_validator
+from pydantic import AliasChoices, AliasPath, Field
 
-from graphqa.datasets.fields import as_text, unpacked
-from graphqa.datasets.format import ID_FIELDS, lower_keys
+from graphqa.datasets.fields import ANSWER_NAMES, Answers, as_text
+from graphqa.datasets.format import ID_FIELDS
 from graphqa.datasets.plain import QUESTION_FIELDS, Plain
 from graphqa.datasets.records import (
     Record,
+    column_name,
     holds_records,
     opening_of,
     read_lines,
     read_records,
     table_rows,
+    under_header,
+    unnested,
 )
 from graphqa.errors import GraphQAError
 from graphqa.registry import register_format
+from graphqa.text.tables import Row
 
 logger = logging.getLogger(__name__)
 
@@ -32,13 +36,12 @@ _SUFFIXES = {"gz", "json", "jsonl", "parquet", "tsv", "csv", "txt", "xml", "trec
 _TOPIC = re.compile(r"<top(?:ic)?(?=[\s>])", re.IGNORECASE)
 _NUMBER = re.compile(r"""\A[^>]*number\s*=\s*["']([^"']+)|<num>\s*(?:number:)?\s*([^<\s]+)""", re.I)
 _TITLE = re.compile(r"<(?:title|query)>\s*(?:topic:)?([^<]*)", re.IGNORECASE)
-_QUERY_ID = re.compile(r"(q|query|question|topic)[-_ ]?(id|no|number)?|_?id")
+_QUERY_ID = re.compile(r"(q|query|question|topic)_?(id|no|number)?|_?id")
 _ROLES = {
     "query": _QUERY_ID,
-    "passage": re.compile(r"(corpus|doc|document|passage|p|d)[-_ ]?(id|no)?"),
+    "passage": re.compile(r"(corpus|doc|document|passage|p|d)_?(id|no)?"),
     "grade": re.compile(r"score|rel|relevance|relevancy|grade|label|judge?ment"),
 }
-_UNNAMED = ["_id", "text"]
 _TOP_ROWS = 10
 
 
@@ -50,18 +53,14 @@ class Query(Plain):
     priority = -12
 
     question: str = Field(validation_alias=AliasChoices(*QUESTION_FIELDS, "text"))
+    answers: Answers = Field(
+        default=(), validation_alias=AliasChoices(*ANSWER_NAMES, AliasPath("metadata", "answer"))
+    )
 
     @classmethod
     def fits(cls, record: dict[str, Any]) -> bool:
         is_other = record.get("title") or record.keys() & QUESTION_FIELDS
         return "text" in record and not is_other and bool(record.keys() & ID_FIELDS)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _unnest(cls, fields: Any) -> Any:
-        metadata = lower_keys(unpacked(fields.get("metadata")))
-        answer = metadata.get("answer") if isinstance(metadata, dict) else None
-        return lower_keys({"answers": answer} | fields if "answer" not in fields else fields)
 
 
 def is_retrieval_set(path: Path, encoding: str | None, named: bool) -> bool:
@@ -70,7 +69,7 @@ def is_retrieval_set(path: Path, encoding: str | None, named: bool) -> bool:
         return bool(_named(path, _QUERIES))
     if path.suffix.lower() == ".xlsx":
         return False
-    if not holds_records(path, encoding):
+    if not _is_json(path, encoding):
         return named or bool(_words(path) & _QUERIES or _TOPIC.search(opening_of(path, encoding)))
     return bool(_words(path) & _QUERIES and _qrels_in(path.parent))
 
@@ -88,9 +87,8 @@ def read_retrieval_set(path: Path, split: str | None, encoding: str | None) -> l
     passages = _passages(queries.parent, {id for ids in grades.values() for id in ids}, encoding)
     kept, unseen, ungraded = [], set(grades), 0
     for record in records:
-        id = _id_of(record.value)
-        unseen.discard(id)
-        if relevant := grades.get(id):
+        unseen.discard(record.id)
+        if relevant := grades.get(record.id):
             gold = [passages.get(p, {}) | {"id": p, "grade": g} for p, g in relevant.items()]
             kept.append(
                 Record(record.place, record.value | {"relevant_passages": gold}, record.problem)
@@ -142,10 +140,12 @@ def _choose_files(path: Path, split: str | None) -> tuple[Path, Path | None]:
     queries, qrels = _named(folder, _QUERIES) if path.is_dir() else [path], _qrels_in(folder)
     wanted = _words(Path(split or ""))
     if not split and path.is_file():
-        beside = [file for file in qrels if part(file) == part(path)]
-        judged = beside or (qrels if _named(folder, _QUERIES) in ([], [path]) else [])
-        if len(judged) > 1:
-            logger.info("%s is read without its qrels. Choose those with --split.", path)
+        is_alone = _named(folder, _QUERIES) in ([], [path])
+        judged = [file for file in qrels if part(file) == part(path)] or [
+            file for file in qrels if is_alone and not (part(file) and part(path))
+        ]
+        if qrels and len(judged) != 1:
+            logger.info("%s is read without qrels. Choose those with --split.", path)
         return path, judged[0] if len(judged) == 1 else None
     judged = of_split(qrels) if split else qrels
     asked = of_split(queries) or [file for file in queries if not part(file) or path.is_file()]
@@ -160,14 +160,13 @@ def _choose_files(path: Path, split: str | None) -> tuple[Path, Path | None]:
     return asked[0], judged[0] if judged else None
 
 
-def _id_of(value: Any) -> str:
-    fields = lower_keys(value) if isinstance(value, dict) else {}
-    return next((str(as_text(fields[name])).strip() for name in ID_FIELDS if name in fields), "")
+def _is_json(path: Path, encoding: str | None) -> bool:
+    return bool({".json", ".jsonl"} & {*path.suffixes}) or holds_records(path, encoding)
 
 
 def _queries(path: Path, encoding: str | None) -> Iterator[Record]:
-    if holds_records(path, encoding):
-        yield from read_records(path, encoding)
+    if _is_json(path, encoding):
+        yield from unnested(read_records(path, encoding))
     elif _TOPIC.search(opening_of(path, encoding)):
         topics = _TOPIC.split("".join(read_lines(path, encoding)))[1:]
         for position, topic in enumerate(topics, 1):
@@ -185,19 +184,18 @@ def _queries(path: Path, encoding: str | None) -> Iterator[Record]:
 
 def _query_table(path: Path, encoding: str | None) -> Iterator[Record]:
     """An id and a query a row, or any columns under a header that names those two."""
-    rows, names = list(table_rows(path, encoding)), _UNNAMED
+    rows = list(table_rows(path, encoding))
     for at, (_, cells) in enumerate(rows[:_TOP_ROWS]):
-        lowered = [cell.lower() for cell in cells]
-        text = next((name for name in (*QUESTION_FIELDS, "text", "title") if name in lowered), "")
-        if id := next((n for n in lowered if text and n != text and _QUERY_ID.fullmatch(n)), ""):
-            rows, names = rows[at + 1 :], [{id: "_id", text: "text"}.get(n, n) for n in lowered]
-            break
-    for line, cells in rows:
-        fields = {name: cell for name, cell in zip(names, cells, strict=False) if cell}
-        fits = {"_id", "text"} <= fields.keys() and not any(cells[len(names) :])
-        fits &= names is not _UNNAMED or " " not in cells[0]  # or it is a question and its answer
-        cause = "it is not an id and a query. Give those two columns, or a header that names them"
-        yield Record(f"line {line}", fields, "" if fits else cause)
+        names = list(map(column_name, cells))
+        text = next((name for name in (*QUESTION_FIELDS, "text", "title") if name in names), "")
+        if id := next((n for n in names if text and n != text and _QUERY_ID.fullmatch(n)), ""):
+            names = [{id: "_id", text: "text"}.get(name, name) for name in names]
+            return under_header(names, rows[at + 1 :], cells, optional=len(names))
+    cause = "it is not an id and a query. Give those two columns, or a header that names them"
+    return (  # an id with spaces is more likely a question, before its answer
+        Record(r.place, problem=cause) if r.problem or not r.id or " " in r.id else r
+        for r in under_header(["_id", "text"], rows)
+    )
 
 
 def _read_qrels(path: Path, encoding: str | None) -> dict[str, dict[str, float]]:
@@ -205,10 +203,10 @@ def _read_qrels(path: Path, encoding: str | None) -> dict[str, dict[str, float]]
     grades: dict[str, dict[str, float]] = defaultdict(dict)
     for record in _judgments(path, encoding):
         try:
-            query, passage, grade = (record.value[role] for role in _ROLES)
+            query, passage, grade = (record.checked()[role] for role in _ROLES)
             if not (query and passage and isfinite(grade := float(grade))):
                 raise ValueError
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, ValueError):
             raise GraphQAError(
                 f"{path}, {record.place}: it is not a query's id, a passage's id and a grade."
             ) from None
@@ -220,43 +218,39 @@ def _read_qrels(path: Path, encoding: str | None) -> dict[str, dict[str, float]]
 
 
 def _role(name: str) -> str:
-    return next((role for role, names in _ROLES.items() if names.fullmatch(name.lower())), "")
+    return next((role for role, names in _ROLES.items() if names.fullmatch(column_name(name))), "")
 
 
 def _judgments(path: Path, encoding: str | None) -> Iterator[Record]:
-    if holds_records(path, encoding):
+    if _is_json(path, encoding):
         for record in read_records(path, encoding):
-            fields = lower_keys(record.value) if isinstance(record.value, dict) else {}
-            yield Record(record.place, {_role(k): str(as_text(v)) for k, v in fields.items()})
+            yield Record(
+                record.place, {_role(k): str(as_text(v)) for k, v in record.fields.items()}
+            )
         return
     # TREC parts its four columns by spaces, and its ids may have commas.
     is_spaced = re.search(r"^\S+ +(Q?0|[\d.]+) +\S+ +-?\d+ *$", opening_of(path, encoding), re.M)
     rows = [
-        (line, cells if len(cells) > 2 else " ".join(cells).split())
+        Row(line, cells if len(cells) > 2 else " ".join(cells).split())
         for line, cells in table_rows(path, encoding, "\t" if is_spaced else "")
     ]
-    header: list[str] = []
     for at, (_, cells) in enumerate(rows[:_TOP_ROWS]):
-        if _ROLES.keys() <= set(map(_role, cells)):
-            header, rows = cells, rows[at + 1 :]
-            break
-    roles = list(map(_role, header))
-    for line, cells in rows:
-        if cells != header:  # files that were joined repeat it
-            names = roles or ["query", *[""] * (len(cells) == 4), "passage", "grade"]
-            fits = not any(cells[len(names) :])
-            yield Record(f"line {line}", dict(zip(names, cells, strict=False)) if fits else None)
+        if _ROLES.keys() <= set(roles := list(map(_role, cells))):
+            yield from under_header(roles, rows[at + 1 :], cells)
+            return
+    has_iteration = bool(rows) and sum(map(bool, rows[0].cells)) == 4
+    yield from under_header(["query", *[""] * has_iteration, "passage", "grade"], rows)
 
 
 def _passages(folder: Path, ids: set[str], encoding: str | None) -> dict[str, dict[str, Any]]:
     """The title and text of each, if the collection is in the folder."""
-    files = [p for p in _files(folder) if _words(p) == {"corpus"} and holds_records(p, encoding)]
+    files = [p for p in _files(folder) if _words(p) == {"corpus"} and _is_json(p, encoding)]
     passages = {}
     for record in read_records(files[0], encoding) if files else ():
         if record.problem:
             raise GraphQAError(f"{files[0]}, {record.place}: {record.problem}.")
-        if (id := _id_of(record.value)) in ids:
-            passages[id] = lower_keys(record.value)
+        if (id := record.id) in ids:
+            passages[id] = record.fields
     if files and (absent := ids - passages.keys()):
         logger.warning(
             "%d of %d relevant passages are not in %s, such as '%.60s'.",

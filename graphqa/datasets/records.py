@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
+from unicodedata import normalize
 
-from graphqa.datasets.format import composed
+from graphqa.datasets.fields import as_text
+from graphqa.datasets.format import ID_FIELDS, composed, lower_keys
 from graphqa.errors import GraphQAError
 from graphqa.storage.files import check_encoding, open_text
 from graphqa.text.tables import BadTable, Row, Table
@@ -33,6 +36,15 @@ class Record:
     place: str
     value: Any = None
     problem: str = ""
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        return lower_keys(self.value) if isinstance(self.value, dict) else {}
+
+    @property
+    def id(self) -> str:
+        ids = (as_text(self.fields[name]) for name in ID_FIELDS if name in self.fields)
+        return normalize("NFC", str(next(ids, "")).strip())
 
     def checked(self) -> Any:
         """Its value with all accents composed (NFC), as keyboards type them, or a `ValueError`."""
@@ -73,6 +85,59 @@ def read_records(
             for number, line in enumerate(read_lines(path, encoding), 1):
                 if line := line.strip():
                     yield _parse_line(f"line {number}", line, decoder)
+
+
+def unnested(records: Iterable[Record]) -> Iterator[Record]:
+    """A record for each question, where an object wraps them as SQuAD's files do."""
+    for record in records:
+        if not (inner := _inner(fields := record.fields)):
+            yield record
+            continue
+        kind, items = inner
+        shared = {name: fields[name] for name in ("title", "context") if name in fields}
+        yield from unnested(
+            Record(
+                f"{record.place}, {kind} {number}",
+                shared | lower_keys(item) if isinstance(item, dict) else item,
+            )
+            for number, item in enumerate(items, 1)
+        )
+
+
+def _inner(fields: dict[str, Any]) -> tuple[str, list[Any]] | None:
+    if fields.keys() & {"question", "query", "input"}:
+        return None
+    kinds = {"qas": "question", "paragraphs": "paragraph"} | dict.fromkeys(
+        ("data", "examples", "questions"), "item"
+    )
+    for name, kind in kinds.items():
+        items = fields.get(name)
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items[:1]):
+            continue
+        if name != "paragraphs" or all("qas" in lower_keys(item) for item in items[:1]):
+            return kind, items
+    return None
+
+
+def under_header(
+    names: list[str], rows: Iterable[Row], header: list[str] | None = None, optional: int = 0
+) -> Iterator[Record]:
+    """The rows as objects. Each may lack its last `optional` cells, and none may have more.
+
+    Args:
+        header: As it was written. Files that were joined repeat it.
+    """
+    blank = dict.fromkeys(filter(None, names), "")
+    for line, cells in rows:
+        fields = {name: cell for name, cell in zip(names, cells, strict=False) if name or cell}
+        fits = not any(cells[len(names) :]) and not any(names[len(cells) + optional :])
+        cause = f"it has {len(cells)} fields, not {len(names)}: it is cut short or badly quoted"
+        if cells != header:
+            yield Record(f"line {line}", blank | fields, "" if fits else cause)
+
+
+def column_name(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", heading.strip().lower())
 
 
 def table_rows(path: Path, encoding: str | None, separator: str = "") -> Iterator[Row]:

@@ -102,6 +102,16 @@ def test_a_split_is_chosen_and_never_guessed(folder):
             gold(path, split=split)
 
 
+def test_topics_do_not_take_the_qrels_of_another_part(folder):
+    path = folder({"queries.train.tsv": TOPICS["tabs"], "qrels.dev.tsv": QRELS["trec"]})
+    assert gold(path / "queries.train.tsv") == {pair: {} for pair in ASKED.items()}
+
+
+def test_a_querys_answer_is_taken_from_its_metadata(write_lines):
+    query = {"_id": "1", "text": "Who?", "metadata": {"answer": "Odo"}}
+    assert read_examples(write_lines([query])).first().answers == ("Odo",)
+
+
 def test_bare_queries_are_questions_and_a_collection_is_not(folder):
     path = folder({"a.jsonl": BEIR["queries.jsonl"], "b.jsonl": BEIR["corpus.jsonl"]})
     assert gold(path / "a.jsonl") == {pair: {} for pair in ASKED.items()}
