@@ -9,7 +9,7 @@ from graphqa.corpus.index import CorpusIndex
 from graphqa.corpus.search import Hit
 from graphqa.example import Document
 from graphqa.models.reader.citations import Words
-from graphqa.text.sentences import Block, Span, blocks, sentence_spans
+from graphqa.text.sentences import BlockSpan, Span, blocks, sentence_spans
 from graphqa.text.tokens import stop_words
 
 Wish = Literal["steps", "list"]
@@ -131,7 +131,7 @@ def series_around(answer: str, stretch: Stretch) -> Stretch | None:
     return None
 
 
-def _entries_asked_for(question: str, title: str, text: str, unit: list[Block]) -> list[Span]:
+def _entries_asked_for(question: str, title: str, text: str, unit: list[BlockSpan]) -> list[Span]:
     """Some entries alone may be meant, as in a list of commands or a table of people."""
     entries, asked = _entries(unit), Words.of(question)
     spans = [(entry[0].start, entry[-1].end) for entry in entries]
@@ -193,9 +193,9 @@ def _is_plural(words: list[str]) -> bool:
     return False
 
 
-def _units(text: str) -> Iterator[list[Block]]:
+def _units(text: str) -> Iterator[list[BlockSpan]]:
     """Each paragraph, with the lists, tables and code that follow it."""
-    unit: list[Block] = []
+    unit: list[BlockSpan] = []
     for block in blocks(text):
         if unit and _begins_anew(text, unit, block):
             yield unit
@@ -205,7 +205,7 @@ def _units(text: str) -> Iterator[list[Block]]:
         yield unit
 
 
-def _begins_anew(text: str, unit: list[Block], block: Block) -> bool:
+def _begins_anew(text: str, unit: list[BlockSpan], block: BlockSpan) -> bool:
     if block.kind != "prose" or block.indent > unit[0].indent or text[block.start].islower():
         return False
     words = text[block.start : block.end]
@@ -214,12 +214,12 @@ def _begins_anew(text: str, unit: list[Block], block: Block) -> bool:
     return unit[-1].kind != "prose" or text[unit[-1].end - 1] != ":"
 
 
-def _entries(unit: list[Block]) -> list[list[Block]]:
+def _entries(unit: list[BlockSpan]) -> list[list[BlockSpan]]:
     """Each outermost item or row, with what belongs to it."""
     listed = [i for i, block in enumerate(unit) if block.kind in ("item", "row")]
     starts = [i for i in listed if unit[i].indent <= unit[listed[0]].indent]
     return [unit[start:end] for start, end in pairwise([*starts, len(unit)])]
 
 
-def _shows(unit: list[Block]) -> bool:
+def _shows(unit: list[BlockSpan]) -> bool:
     return any(block.kind != "prose" for block in unit)

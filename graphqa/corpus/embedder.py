@@ -8,10 +8,12 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from graphqa.errors import GraphQAError
 from graphqa.storage.files import file_fingerprint
-from graphqa.text.pretrained import hub_errors, load_pretrained, weights_fingerprint
+from graphqa.text.encoders import load_encoder
+from graphqa.text.pretrained import hub_errors, using_transformers
 
 #: all-MiniLM-L6-v2 with int8 weights, which a CPU runs about twice as fast.
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
@@ -67,9 +69,10 @@ class Embedder:
             self._load_onnx(name)
         else:
             self._load_transformer(name, device)
-        with hub_errors(name, "encoder"):
-            is_plain = name == DEFAULT_ENCODER or pooling == "mean"
-            self._usage = _Usage() if is_plain else _read_usage(name)
+        self._usage = _Usage()
+        if name != DEFAULT_ENCODER and pooling == "encoder":
+            with hub_errors(name, "encoder"), using_transformers():
+                self._usage = _read_usage(name)
         if self._usage != _Usage():
             self.fingerprint += json.dumps(self._usage)
         self._limit = min(self._limit, self._usage.max_pieces)
@@ -117,13 +120,7 @@ class Embedder:
         self.fingerprint = file_fingerprint(weights)
 
     def _load_transformer(self, name: str, device: Any) -> None:
-        import torch
-
-        tokenizer, model = load_pretrained(name, "AutoModel", "encoder")
-        if not tokenizer.is_fast:
-            raise GraphQAError(f"'{name}' has no fast tokenizer. Choose another --set encoder=.")
-        self.fingerprint = weights_fingerprint(model)
-        encoder = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
+        tokenizer, encoder, self.fingerprint = load_encoder(name, device)
 
         def states(ids: np.ndarray) -> np.ndarray:
             with torch.no_grad():

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from graphqa.example import canonical
-from graphqa.text.mentions import MAX_MENTIONS, Mention, NameMatcher, with_nesting
+from graphqa.text.mentions import MAX_MENTIONS, NameMatcher, NameSpan, with_nesting
 from graphqa.text.names import opening_topic, title_name
 from graphqa.text.tfidf import idf
 from graphqa.text.tokens import Stemming, Tokens, stems, tokenize
@@ -94,7 +94,7 @@ class IndexedDocuments:
             or not documents[mention.doc].words[mention.start].islower()
             or (mention.doc, mention.entity) in own
         ]
-        self.mentions_in: list[list[Mention]] = [[] for _ in documents]
+        self.mentions_in: list[list[NameSpan]] = [[] for _ in documents]
         for mention in self.mentions:
             self.mentions_in[mention.doc].append(mention)
 

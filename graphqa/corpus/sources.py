@@ -98,7 +98,8 @@ class Sources(BaseModel):
         def found(base: str) -> int:
             return sum(os.path.exists(os.path.join(base, name)) for name in sample)
 
-        base = moved if found(moved) >= max(found(self.base), 1) else os.path.abspath(self.base)
+        has_moved = found(moved) >= max(found(self.base), len(sample) / 2, 1)
+        base = moved if has_moved else os.path.abspath(self.base)
         return self.model_copy(update={"base": base})
 
     def list_files(self, known: Container[str] = ()) -> Listing:

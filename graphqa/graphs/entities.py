@@ -32,7 +32,7 @@ from graphqa.runtime.workers import autocast
 from graphqa.storage.layout import Layout
 from graphqa.storage.shards import text_to_tensor
 from graphqa.text.glove import GloveEncoder
-from graphqa.text.mentions import Mention, NameMatcher, find_mentions
+from graphqa.text.mentions import NameMatcher, NameSpan, find_mentions
 from graphqa.text.names import NameFinder, find_names, resolve
 from graphqa.text.spans import first_tokens
 from graphqa.text.tags import load_tagger, tag
@@ -300,7 +300,7 @@ def _tokenize_all(examples: Iterable[Example]) -> dict[str, Tokens]:
     return {text: tokenize(text) for text in dict.fromkeys(texts)}
 
 
-def _mention_fields(documents: Sequence[Tokens], mentions: Sequence[Mention]) -> Fields:
+def _mention_fields(documents: Sequence[Tokens], mentions: Sequence[NameSpan]) -> Fields:
     sentences = sentence_numbers(documents) if mentions else []
     rows = [
         (doc, start, end, entity, sentences[doc][start], text.starts[start], text.ends[end - 1])

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from graphqa.example import Example
-from graphqa.text.mentions import Mention, find_mentions, with_nesting
+from graphqa.text.mentions import NameSpan, find_mentions, with_nesting
 from graphqa.text.names import OPENING_WORDS, topic_length
 from graphqa.text.tfidf import idf
 from graphqa.text.tokens import Tokens, content_words, stop_words, tokenize
@@ -60,7 +60,7 @@ class Place(NamedTuple):
 
 
 def place_features(
-    example: Example, question: Tokens, documents: Sequence[Tokens], mentions: Sequence[Mention]
+    example: Example, question: Tokens, documents: Sequence[Tokens], mentions: Sequence[NameSpan]
 ) -> Tensor:
     """`[mentions, len(Place._fields)]`, each about between 0 and 1."""
     if not mentions:
@@ -146,7 +146,7 @@ class SubjectTies:
     """
 
     def __init__(
-        self, subject: Tokens, documents: Sequence[Tokens], mentions: Sequence[Mention]
+        self, subject: Tokens, documents: Sequence[Tokens], mentions: Sequence[NameSpan]
     ) -> None:
         self.words = content_words(subject.words)
         vocabularies = [{word.lower() for word in tokens.words} for tokens in documents]
@@ -197,7 +197,7 @@ class SubjectTies:
         ]
 
 
-def _hops(home: list[bool], mentions: Sequence[Mention]) -> list[int]:
+def _hops(home: list[bool], mentions: Sequence[NameSpan]) -> list[int]:
     entities_in, documents_of = defaultdict(set), defaultdict(set)
     for mention in mentions:
         entities_in[mention.doc].add(mention.entity)

@@ -27,7 +27,7 @@ class PairEncoder(nn.Module):
                 "Only an encoder from the hub can be fine-tuned. Build the graphs with one, or "
                 "leave fine_tune out."
             )
-        self._tokenizer, self.encoder = source._tokenizer, source._model
+        self._tokenizer, self.encoder = source.tokenizer, source.model
         if self._tokenizer.pad_token is None:
             raise GraphQAError(
                 "This encoder has no padding token, which fine-tuning needs. Build the graphs with "

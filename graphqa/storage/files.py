@@ -1,7 +1,6 @@
 """Single files: the one way to read text, and writes that are whole or not at all."""
 
 import codecs
-import csv
 import errno
 import gzip
 import hashlib
@@ -87,19 +86,6 @@ def open_text(
             raise GraphQAError(
                 f"{path} is a gzip file that is cut short or damaged. Get it again."
             ) from error
-
-
-def csv_rows(reader: Iterator[list[str]], limit: int) -> Iterator[list[str]]:
-    """A `csv.reader`'s rows. Its limit on a cell is the whole process's, so it is put back."""
-    while True:
-        before = csv.field_size_limit(limit)
-        try:
-            row = next(reader, None)
-        finally:
-            csv.field_size_limit(before)
-        if row is None:
-            return
-        yield row
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 from torch.nn.utils.rnn import pad_sequence
 
+from graphqa.errors import GraphQAError
 from graphqa.registry import ENCODERS, Settings, register_encoder
 from graphqa.text.pretrained import load_pretrained, weights_fingerprint
 from graphqa.text.spans import span_means
@@ -69,6 +70,16 @@ def encoder_kind(name: str) -> str:
     return "elmo" if any(Path(name).glob("*options.json")) else "hub"
 
 
+def load_encoder(name: str, device: torch.device | str) -> tuple[Any, Any, str]:
+    """A pretrained model's tokenizer, its encoder on the device, and its weights' fingerprint."""
+    tokenizer, model = load_pretrained(name, "AutoModel", "encoder")
+    if not tokenizer.is_fast:
+        raise GraphQAError(f"'{name}' has no fast tokenizer. Choose another --set encoder=.")
+    fingerprint = weights_fingerprint(model)
+    encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+    return tokenizer, encoder.to(device), fingerprint
+
+
 @register_encoder("hub")
 class HubEncoder(Encoder):
     """Gives a word the mean of its pieces' last hidden states.
@@ -79,11 +90,9 @@ class HubEncoder(Encoder):
 
     def __init__(self, name: str, settings: Any = None, device: torch.device | str = "cpu") -> None:
         super().__init__(name, settings, device)
-        self._tokenizer, model = load_pretrained(name, "AutoModel", "encoder")
-        self.channels: int = model.config.hidden_size
-        self.fingerprint = weights_fingerprint(model)
-        self._model = (model.get_encoder() if model.config.is_encoder_decoder else model).to(device)
-        self._window = min(_WINDOW, self._tokenizer.model_max_length)
+        self.tokenizer, self.model, self.fingerprint = load_encoder(name, device)
+        self.channels: int = self.model.config.hidden_size
+        self._window = min(_WINDOW, self.tokenizer.model_max_length)
         self._lone_pieces: dict[int, Tensor] = {}
 
     @torch.no_grad()
@@ -91,7 +100,7 @@ class HubEncoder(Encoder):
         if not texts:
             return []
         overlap = min(_OVERLAP, self._window // 4)
-        windows = self._tokenizer(
+        windows = self.tokenizer(
             [tokens.text for tokens in texts],
             max_length=self._window,
             stride=overlap,
@@ -128,12 +137,12 @@ class HubEncoder(Encoder):
             return torch.empty(0, self.channels)
         # Some tokenizers spell the start of a word only after a space.
         spaced = [" " + name.replace("_", " ") for name in names]
-        spellings = self._tokenizer(spaced, add_special_tokens=False, verbose=False)["input_ids"]
+        spellings = self.tokenizer(spaced, add_special_tokens=False, verbose=False)["input_ids"]
         pieces, places = torch.tensor(
             [piece for own in spellings for piece in own], dtype=torch.long
         ).unique(return_inverse=True)
         new = [piece for piece in pieces.tolist() if piece not in self._lone_pieces]
-        frame = self._tokenizer("a", return_special_tokens_mask=True)
+        frame = self.tokenizer("a", return_special_tokens_mask=True)
         marks, start = frame["special_tokens_mask"], frame["special_tokens_mask"].index(0)
         before, after = frame["input_ids"][:start], frame["input_ids"][start + marks.count(0) :]
         for row, states in self._hidden_states([[*before, piece, *after] for piece in new]):
@@ -151,7 +160,7 @@ class HubEncoder(Encoder):
             order, batch = order[:-size], order[-size:]
             rows = [torch.tensor(windows[window] or [0]) for window in batch]
             ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(self.device)
-            output = self._model(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long())
+            output = self.model(input_ids=ids.clamp(min=0), attention_mask=(ids >= 0).long())
             yield from zip(batch, output.last_hidden_state.float().cpu(), strict=True)
 
 

@@ -20,7 +20,7 @@ _SPACE_BY_PUNCTUATION = re.compile(r"(?<![^\W_]) | (?![^\W_])")
 _POSSESSIVE_OR_HYPHEN = re.compile(r"'s\b|['\s\-‐‑–]")
 
 
-class Mention(NamedTuple):
+class NameSpan(NamedTuple):
     """Tokens `start` to `end` of a document name an entity."""
 
     doc: int
@@ -31,7 +31,7 @@ class Mention(NamedTuple):
 
 def find_mentions(
     names: Sequence[str], documents: Sequence[Tokens], *, loose: bool = False
-) -> list[Mention]:
+) -> list[NameSpan]:
     """Every mention of every name, nested ones too, in reading order.
 
     With `loose`, a name that has no exact mention may differ by a plural, a possessive or a hyphen.
@@ -55,9 +55,9 @@ class NameMatcher:
                 self._entities[key].append(entity)
         self._keys = sorted(self._entities)
 
-    def find(self, documents: Sequence[Tokens], limit: int = MAX_MENTIONS) -> list[Mention]:
+    def find(self, documents: Sequence[Tokens], limit: int = MAX_MENTIONS) -> list[NameSpan]:
         found = (
-            Mention(doc, start, end, entity)
+            NameSpan(doc, start, end, entity)
             for doc, tokens in enumerate(documents)
             for start, end, key in _occurrences(self._keys, self._pieces(tokens))
             for entity in self._entities[key]
@@ -69,7 +69,7 @@ class NameMatcher:
         return mentions
 
 
-def with_nesting(mentions: list[Mention]) -> Iterator[tuple[Mention, bool]]:
+def with_nesting(mentions: list[NameSpan]) -> Iterator[tuple[NameSpan, bool]]:
     """Each mention of one document, and whether a longer one holds it."""
     reach = 0
     for _, group in groupby(mentions, key=lambda mention: mention.start):

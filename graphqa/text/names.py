@@ -6,7 +6,7 @@ from itertools import groupby, takewhile
 from typing import Literal
 
 from graphqa.text.tags import load_tagger, tagger_installed
-from graphqa.text.tokens import SENTENCE_ENDS, Tokens, stop_words
+from graphqa.text.tokens import SENTENCE_ENDS, Tokens, stop_words, tokenize
 
 NameFinder = Literal["auto", "spacy", "capitals"]
 
@@ -15,6 +15,7 @@ OPENING_WORDS = 12
 _AFTER_TOPIC = frozenset(["is", "was", "are", "were", "(", ",", ":", ";", ".", "refers"])
 _QUALIFIER = re.compile(r"\s*\([^()]*\)\s*$")
 _JOINERS = frozenset(["of", "de", "du", "la", "van", "von", "der", "-", "&"])
+_IDENTIFIER = re.compile(r"\b(?:[^\W_]++(?:[_.-]++[^\W_]++)+|[a-z]++[A-Z]\w*)")
 _AMOUNTS = frozenset(["CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTITY", "TIME"])
 
 
@@ -50,6 +51,16 @@ def find_names(texts: Sequence[Tokens], finder: NameFinder) -> list[list[str]]:
         [name for start, end in own if (name := _without_stop_words(tokens, start, end))]
         for tokens, own in zip(texts, spans, strict=True)
     ]
+
+
+def names_in(question: str) -> list[str]:
+    """Its names by their capitals, and identifiers such as `max_depth`.
+
+    A short text cannot show whether its first word is an ordinary one, so that is no name.
+    """
+    tokens = tokenize(question)
+    names = [_without_stop_words(tokens, max(start, 1), end) for start, end in _by_capitals(tokens)]
+    return [*dict.fromkeys(filter(None, [*names, *_IDENTIFIER.findall(question)]))]
 
 
 def _by_spacy(texts: Sequence[Tokens]) -> Iterator[list[tuple[int, int]]]:

@@ -18,21 +18,24 @@ _ABBREVIATION = re.compile(
 _LONGEST_ABBREVIATION = 12
 
 
-class Block(NamedTuple):
-    """A paragraph, an item of a list, a row of a table, or fenced code."""
+class BlockSpan(NamedTuple):
+    """A paragraph, an item of a list, a row of a table, or fenced code.
 
-    kind: Literal["prose", "item", "row", "code"]
+    It is inside the last item that has a smaller `indent`. To `blocks`, a header is a row.
+    """
+
+    kind: Literal["prose", "item", "header", "row", "code"]
     start: int
     end: int
     indent: int
 
 
-def blocks(text: str) -> list[Block]:
-    found: list[Block] = []
+def blocks(text: str) -> list[BlockSpan]:
+    found: list[BlockSpan] = []
     fence = ""
     for line in _LINE.finditer(text):
         start, words = line.start(2), line[2].rstrip()
-        block = Block("prose", start, start + len(words), len(line[1].expandtabs(4)))
+        block = BlockSpan("prose", start, start + len(words), len(line[1].expandtabs(4)))
         if fence:
             found[-1] = found[-1]._replace(end=block.end)
             if words.startswith(fence) and not words.strip(fence[0]):
@@ -63,13 +66,17 @@ def sentence_spans(text: str, starts: Sequence[int] | None = None) -> list[Span]
     return [(a, a + len(text[a:b].rstrip())) for a, b in zip(starts, ends, strict=False)]
 
 
-def _continues(text: str, found: list[Block], start: int) -> bool:
+def sentences(text: str) -> list[str]:
+    return [text[start:end] for start, end in sentence_spans(text)]
+
+
+def _continues(text: str, found: list[BlockSpan], start: int) -> bool:
     if not found or found[-1].kind not in ("prose", "item"):
         return False
     return text.count("\n", found[-1].end, start) == 1
 
 
-def _starts(text: str, block: Block) -> Iterator[int]:
+def _starts(text: str, block: BlockSpan) -> Iterator[int]:
     yield block.start
     if block.kind in ("prose", "item"):
         marker = _ITEM.match(text, block.start, block.end)

@@ -19,8 +19,8 @@ def test_tokens_know_their_places_and_lose_nothing(text):
 def test_a_word_is_the_mean_of_its_pieces_whatever_is_beside_it(tiny_models):
     encoder, text = HubEncoder(str(tiny_models / "bert")), "The  unbelievableness of Tärn"
     _, vectors, empty = encoder.encode([tokenize(t) for t in ("a longer text " * 9, text, "")])
-    pieces = encoder._tokenizer(text, return_tensors="pt")
-    states = encoder._model(**pieces).last_hidden_state[0]
+    pieces = encoder.tokenizer(text, return_tensors="pt")
+    states = encoder.model(**pieces).last_hidden_state[0]
     words = torch.tensor([-1 if word is None else word for word in pieces.word_ids()])
     assert_close(vectors, torch.stack([states[words == word].mean(0) for word in range(4)]))
     assert empty.shape == (0, 16)
@@ -35,7 +35,7 @@ def test_windows_give_each_word_of_a_long_text_its_own_vector(tiny_models, monke
     monkeypatch.setattr(encoder, "_hidden_states", ids_as_states)
     words = [["red", "cat", "sun", "map", "ten", "ice", "oak"][i * i % 7] for i in range(10_000)]
     [vectors] = encoder.encode([tokenize(" ".join(words))])
-    assert vectors[:, 0].tolist() == encoder._tokenizer.convert_tokens_to_ids(words)
+    assert vectors[:, 0].tolist() == encoder.tokenizer.convert_tokens_to_ids(words)
 
 
 @pytest.mark.parametrize("model", ["bert", "t5"])
@@ -43,8 +43,8 @@ def test_a_name_is_the_mean_of_its_pieces_each_read_alone(tiny_models, model):
     encoder = HubEncoder(str(tiny_models / model))
 
     def alone(word):
-        ids = encoder._tokenizer(word, return_tensors="pt")["input_ids"]
-        return encoder._model(input_ids=ids).last_hidden_state[0].mean(0)
+        ids = encoder.tokenizer(word, return_tensors="pt")["input_ids"]
+        return encoder.model(input_ids=ids).last_hidden_state[0].mean(0)
 
     encoder.name_vectors(["cream"])
     expected = [(alone("sun") + alone("cream")) / 2, alone("sun")]
