@@ -14,6 +14,8 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from graphqa.api.retrieving import predict_retrieving
+from graphqa.training.retrievers import open_retriever
 
 from benchmarks.common import (
     DATA,
@@ -26,15 +28,13 @@ from benchmarks.common import (
     scores_of,
 )
 from graphqa import Reading, Run, index_documents, read_examples
-from graphqa.api.retrieving import predict_retrieving
 from graphqa.cli.allocator import keep_freed_memory
+from graphqa.corpus.hits import chain_to_read
 from graphqa.corpus.index import CorpusIndex
-from graphqa.corpus.search import chain_to_read
 from graphqa.metrics import example_scores
 from graphqa.readers.comparisons import compared
 from graphqa.readers.prompts import fit_prompt
 from graphqa.readers.seq2seq import Seq2SeqReader
-from graphqa.training.retrievers import open_retriever
 
 POOLED = {"musique": "musique", "2wiki": "2wikimultihopqa", "hotpotqa": "hotpotqa"}
 TRAINING = ("musique/sample.jsonl.gz", "hotpotqa/train.json.gz", "2wiki/train.json.gz")

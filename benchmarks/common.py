@@ -21,7 +21,7 @@ from pydantic import BaseModel, TypeAdapter
 import graphqa
 from graphqa.cli.allocator import keep_freed_memory
 from graphqa.metrics import example_scores
-from graphqa.metrics._significance import paired_test
+from graphqa.metrics.significance import paired_test
 from graphqa.storage.files import file_fingerprint, write_atomically
 from graphqa.storage.formats import FOLDER_FORMATS, INDEX, RUN
 

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from graphqa.training.retrievers import open_retriever
 
 import graphqa
 from benchmarks.common import DATA, measured, print_tables, race
@@ -22,7 +23,6 @@ from graphqa.corpus.index import CorpusIndex, CorpusSettings, Rows
 from graphqa.corpus.query import Query
 from graphqa.corpus.sources import Listing, Sources
 from graphqa.documents.passage import Passage
-from graphqa.training.retrievers import open_retriever
 
 FILES, SIZES, QUESTIONS = 1500, (100_000, 1_000_000), 100
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from graphqa.corpus.recall import supports
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -24,9 +25,8 @@ import graphqa
 from benchmarks.common import DATA, WORK, kept, print_tables
 from benchmarks.notes import note_questions
 from graphqa.api.asking import THRESHOLD
+from graphqa.corpus.hits import chain_to_read
 from graphqa.corpus.query import Query
-from graphqa.corpus.recall import supports
-from graphqa.corpus.search import chain_to_read
 from graphqa.metrics import example_scores
 from graphqa.models.reader import confidence
 from graphqa.readers.prompts import fit_prompt

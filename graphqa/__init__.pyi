@@ -1,3 +1,4 @@
+from .answering.run import Run as Run
 from .api.asking import Answer as Answer
 from .api.asking import Citation as Citation
 from .api.asking import Corpus as Corpus
@@ -17,7 +18,7 @@ from .api.predicting import explain_answer as explain_answer
 from .api.predicting import predict as predict
 from .api.scoring import score as score
 from .api.searching import search as search
-from .corpus.search import Hit as Hit
+from .corpus.hits import Hit as Hit
 from .datasets.downloads import download as download
 from .datasets.examples import Examples as Examples
 from .datasets.examples import read_examples as read_examples
@@ -30,6 +31,8 @@ from .graphs.builder import GraphBuilder as GraphBuilder
 from .graphs.dataset import GraphDataset as GraphDataset
 from .graphs.entities import EntityGraphBuilder as EntityGraphBuilder
 from .graphs.entities import EntityGraphSettings as EntityGraphSettings
+from .graphs.passages import PassageGraphBuilder as PassageGraphBuilder
+from .graphs.passages import PassageGraphSettings as PassageGraphSettings
 from .graphs.question_graph import QuestionGraph as QuestionGraph
 from .knowledge.conceptnet import ConceptNet as ConceptNet
 from .knowledge.conceptnet import index_conceptnet as index_conceptnet
@@ -41,6 +44,8 @@ from .knowledge.paths import ConceptPath as ConceptPath
 from .models.base import Highlight as Highlight
 from .models.base import Model as Model
 from .models.base import Trace as Trace
+from .models.node_scorer import NodeScorer as NodeScorer
+from .models.node_scorer import Ranking as Ranking
 from .readers.base import Prompt as Prompt
 from .readers.base import Reader as Reader
 from .readers.base import ReaderSettings as ReaderSettings
@@ -56,4 +61,3 @@ from .text.encoders import Encoder as Encoder
 from .text.tokens import Tokens as Tokens
 from .training.recipe import recipe_settings as recipe_settings
 from .training.recipe import recipes as recipes
-from .training.run import Run as Run

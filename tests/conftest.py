@@ -39,6 +39,11 @@ def cli():
     return run
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["GRAPHQA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
 def _quiet_logger():
     """The command line sets up logging for its process; the next test must not inherit that."""

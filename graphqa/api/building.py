@@ -11,7 +11,7 @@ from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import STORE
 from graphqa.training.recipe import Recipe
-from graphqa.training.run import Device
+from graphqa.training.trained import Device
 
 
 def build_graphs(

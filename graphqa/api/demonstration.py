@@ -17,7 +17,7 @@ from graphqa.explain.explanation import explain
 from graphqa.explain.page import render
 from graphqa.graphs.dataset import GraphDataset
 from graphqa.storage.files import StrPath
-from graphqa.training.run import Device
+from graphqa.training.trained import Device
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from graphqa.storage.files import StrPath
 from graphqa.storage.formats import CORPUS, INDEX, RUN, STORE
 from graphqa.storage.hub import run_folder
 from graphqa.storage.shards import Shard, check_count
-from graphqa.training.run import RunManifest, read_weights
+from graphqa.training.trained import RunManifest, read_weights
 
 
 def info(path: StrPath) -> dict[str, Any]:

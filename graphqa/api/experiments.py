@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -10,20 +11,22 @@ from typing import Any
 import numpy as np
 from torch_geometric.data import Data
 
+from graphqa.answering.evaluation import Result, results_of, totals
+from graphqa.answering.retrievers import BASELINES
+from graphqa.answering.run import Run
 from graphqa.api.fitting import fit
-from graphqa.api.predicting import _answerer, answered, open_source
-from graphqa.api.retrieving import with_recall
+from graphqa.api.opening import open_pipeline, open_questions, open_source
+from graphqa.api.predicting import check_scorable
 from graphqa.errors import GraphQAError
-from graphqa.example import Example, Prediction
+from graphqa.example import Example
 from graphqa.graphs.dataset import GraphDataset
-from graphqa.metrics._significance import interval, paired_test
-from graphqa.metrics.scoring import answer_scores, main_metric, score_predictions
-from graphqa.models.base import Model
+from graphqa.metrics.scoring import main_metric
+from graphqa.metrics.significance import interval, paired_test
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import FOLDER_FORMATS, RUN, SEED_PREFIX
 from graphqa.storage.hub import run_folder
-from graphqa.training.batches import Source, as_source, count_usable, examples_of
-from graphqa.training.run import Device, Run, RunManifest
+from graphqa.training.batches import as_questions, examples_of
+from graphqa.training.trained import SHIPPED, Device, RunManifest
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ def fit_seeds(
     valid: StrPath | GraphDataset | Sequence[Data] | None = None,
     recipe: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
+    init: StrPath | None = None,
     resume: bool = False,
     overwrite: bool = False,
     device: Device = None,
@@ -65,6 +69,7 @@ def fit_seeds(
             recipe=recipe,
             settings=settings,
             seed=int(seed),
+            init=init,
             resume=resume,
             overwrite=overwrite,
             device=device,
@@ -88,7 +93,7 @@ def compare(
     """Scores runs on the same examples, and tests each against the first.
 
     Args:
-        runs: Whatever `Run.load` takes, loaded runs, or folders that `fit_seeds` wrote.
+        runs: Whatever `evaluate` takes, such as `graph` or `bm25`, or what `fit_seeds` wrote.
         on: A data file, a store, or examples. A store spares each run the building of graphs.
         metric: A score that each example has by itself, such as `exact_match` or `recall_at_2`.
             By default it is the data's main metric, or `recall_at_5` for retrievers.
@@ -105,87 +110,59 @@ def compare(
     if not runs:
         raise GraphQAError("There is no run to compare.")
     members = [_members(run) for run in runs]
-    source: Source = (
-        open_source(on, split, format, skip_invalid, encoding)
-        if isinstance(on, str | os.PathLike)
-        else as_source(on)
+    reading = {"split": split, "format": format, "skip_invalid": skip_invalid, "encoding": encoding}
+    questions = (
+        open_questions(on, **reading) if isinstance(on, str | os.PathLike) else as_questions(on)
     )
-    examples = list(examples_of(source))
+    source = open_source(corpus, device)
 
-    def predict(run: StrPath | Run) -> _Predicted:
-        loaded, answer = _answerer(run, settings, device, corpus, None, None)
-        if loaded.model.gives_answers:
-            named = source if isinstance(on, str | os.PathLike) else examples
-            count_usable(named, lambda example: Model.objection(example, True))
-        return _Predicted(answer(source), examples, loaded.model.gives_answers)
+    def results(run: StrPath | Run) -> dict[tuple[str, int], Result]:
+        """By id and by its turn among those of that id, since a store's files may repeat one."""
+        pipeline, turns = open_pipeline(run, settings, device), Counter[str]()
+        check_scorable(pipeline, questions)
+        found = {}
+        for result in results_of(pipeline, questions, source):
+            turns[result.example.id] += 1
+            found[result.example.id, turns[result.example.id]] = result
+        return found
 
-    found = [[predict(run) for run in row] for row in members]
-    every = [own for row in found for own in row]
-    shared = [example for example in examples if all(own.has(example) for own in every)]
-    measures = {id(e): metric or _main_metric(e, every) for e in shared}
-    scored = [e for e in shared if all(measures[id(e)] in own.scores(e) for own in every)]
-    if not scored:
-        known = set.intersection(*({n for e in shared for n in own.scores(e)} for own in every))
+    found = [[results(run) for run in row] for row in members]
+    every = [each for row in found for each in row]
+    shared = [k for k, r in every[0].items() if r.example.answerable and all(k in e for e in every)]
+    known = {key: set.intersection(*({*each[key].scores()} for each in every)) for key in shared}
+    measures = {key: metric or _main_metric(every[0][key].example, known[key]) for key in shared}
+    if not (scored := [key for key in shared if measures[key] in known[key]]):
+        names = sorted(set().union(*known.values()))
         raise GraphQAError(
             f"No example has a score by {metric or 'the main metric'} from every run. "
-            + (f"Choose --metric from {', '.join(sorted(known))}." if known else "")
+            + (f"Choose --metric from {', '.join(names)}." if names else "")
         )
-    if skipped := len(examples) - len(scored):
+    if skipped := sum(1 for _ in examples_of(questions)) - len(scored):
         logger.warning("Left out %s examples that some run has no score for.", f"{skipped:,}")
 
     rows, first = [], None
     for run, row in zip(runs, found, strict=True):
-        scores = np.array([[own.scores(e)[measures[id(e)]] for e in scored] for own in row])
-        totals = [own.totals(scored) for own in row]
-        means = {name: fmean(own[name] for own in totals) for name in totals[0]}
+        scores = np.array([[seed[key].scores()[measures[key]] for key in scored] for seed in row])
+        sums = [totals([seed[key] for key in scored], meteor=False) for seed in row]
+        names = [
+            n for n in sums[0] if n not in ("examples", "by_type") and all(n in s for s in sums)
+        ]
+        means = {name: fmean(each[name] for each in sums) for name in names}
         name = run.settings["name"] if isinstance(run, Run) else str(run)
         rows.append({"name": name, **_summary(scores, first), "metrics": means})
         first = scores if first is None else first
-    names = sorted({measures[id(example)] for example in scored})
+    names = sorted({measures[key] for key in scored})
     return {"metric": "/".join(names), "examples": len(scored), "runs": rows}
 
 
-class _Predicted:
-    """One run's predictions, by the identity of each example: a store's files may repeat an id."""
-
-    def __init__(
-        self, predictions: list[Prediction], examples: list[Example], gives_answers: bool
-    ) -> None:
-        self.gives_answers = gives_answers
-        pairs = list(zip(predictions, answered(examples, predictions), strict=True))
-        self._predictions = {id(example): prediction for prediction, example in pairs}
-        self._scores = {id(example): self._measure(own, example) for own, example in pairs}
-
-    def has(self, example: Example) -> bool:
-        return example.answerable and id(example) in self._scores
-
-    def scores(self, example: Example) -> dict[str, float]:
-        return self._scores[id(example)]
-
-    def totals(self, examples: list[Example]) -> dict[str, float]:
-        own = [self._predictions[id(example)] for example in examples]
-        scores = score_predictions(own, examples, meteor=False) if self.gives_answers else {}
-        found = with_recall(scores, own, examples)
-        return {name: found[name] for name in found if name not in ("examples", "by_type")}
-
-    def _measure(self, prediction: Prediction, example: Example) -> dict[str, float]:
-        scored = self.gives_answers and example.answerable
-        fractions = answer_scores(prediction, example) if scored else {}
-        recalls = {n: x for n, x in vars(prediction).items() if n.startswith("recall_at_")}
-        return {name: 100 * x for name, x in fractions.items()} | {
-            name: x for name, x in recalls.items() if x is not None
-        }
-
-
-def _main_metric(example: Example, runs: list[_Predicted]) -> str:
+def _main_metric(example: Example, known: set[str]) -> str:
     """The format's own, unless all runs name entities or one only retrieves."""
-    shared = set.intersection(*(set(run.scores(example)) for run in runs))
-    return next((n for n in ("hits_at_1", main_metric(example)) if n in shared), "recall_at_5")
+    return next((n for n in ("hits_at_1", main_metric(example)) if n in known), "recall_at_5")
 
 
 def _members(run: StrPath | Run) -> Sequence[StrPath | Run]:
     """The runs of one row, checked before any of them has answered."""
-    if isinstance(run, Run) or run == "pretrained":
+    if isinstance(run, Run) or run in ("pretrained", *SHIPPED, *BASELINES):
         return [run]
     folder = run_folder(run)
     seeds = [] if RUN.holds(folder) else [*folder.glob(f"{SEED_PREFIX}*/")]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from hashlib import sha256
 from importlib.metadata import version
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import torch
 from torch_geometric.data import Data
 
+from graphqa.answering.run import Run
 from graphqa.errors import GraphQAError
 from graphqa.graphs.builder import GraphBuilder, GraphConfig
 from graphqa.graphs.dataset import GraphDataset, GraphList, Graphs
@@ -28,7 +30,7 @@ from graphqa.training.card import write_card
 from graphqa.training.loop import Trainer
 from graphqa.training.parts import load_parts
 from graphqa.training.recipe import Recipe
-from graphqa.training.run import Device, Run, RunManifest
+from graphqa.training.trained import Device, RunManifest
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ def fit(
     recipe: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
+    init: StrPath | None = None,
     resume: bool = False,
     overwrite: bool = False,
     device: Device = None,
@@ -59,6 +62,8 @@ def fit(
         settings: Changes to the recipe.
         seed: 0 unless given, or that of the run that is resumed. It decides the first weights, the
             order and the dropout; the setting `holdout_seed` decides what is held out.
+        init: A run of the same architecture, whose weights to start from. `graph` names the
+            shipped retriever.
         resume: Go on from the checkpoint in `out`, if there is one.
         device: Such as `cpu` or `cuda:1`. By default it is a GPU if there is one.
     """
@@ -84,8 +89,13 @@ def fit(
     loaders = [Loader(p, workers.device, chosen.model_type.needs_edges, builder) for p in parts]
     with own_randomness():
         [first], _ = loaders[0].graphs([0])
-        graphs.layout = graphs.layout.model_copy(update={"channels": channels_of(first)})
-        given = load_parts(chosen, workers.device, earlier.fingerprints if earlier else None)
+        found = {"channels": channels_of(first), "feature_names": _feature_names(first, parts[0])}
+        graphs.layout = graphs.layout.model_copy(update=found)
+        resumed = earlier is not None and (out / CHECKPOINT).exists()
+        start = None if init is None or resumed else _start(init, chosen, workers)
+        given = load_parts(
+            Run.parts, chosen, workers.device, earlier.fingerprints if earlier else None
+        )
         torch.manual_seed(seed)
         own = chosen.parts["model"]
         manifest = RunManifest(
@@ -102,11 +112,15 @@ def fit(
             metric=main_metric(parts[0].example(0)),
             best_epoch=0,
             history=[],
-            statistics=earlier.statistics
-            if earlier
+            statistics=known.statistics
+            if (known := earlier or start)
             else chosen.model_type.gather_statistics(own, examples_of(parts[0])),
         )
         model = chosen.model_type(own, graphs.layout, manifest.statistics, **given)
+        if start is not None:
+            _start_from(model, start, init)
+        elif not resumed:
+            model.initialize(lambda: builder or graphs.open(workers.device)[0])
         workers.wait()  # each has seen `out` as it was
         if earlier is None and workers.is_main:
             with RUN.staged(out, overwrite=overwrite) as folder:
@@ -126,6 +140,41 @@ def warn_of_unread_paths(recipe: Recipe) -> None:
             "noic reads them with memory=paths, and reader with graph=enrich.",
             recipe.name,
         )
+
+
+def _feature_names(first: Data, train: Graphs) -> dict[str, list[str]]:
+    """A graph may leave out the edge types of which it has no edge."""
+    if "feature_names" not in first:
+        return {}
+    every = (train.stored(at).feature_names["edge_type"] for at in range(len(train)))
+    types = dict.fromkeys(chain(first.feature_names["edge_type"], *every))
+    return first.feature_names | {"edge_type": list(types)}
+
+
+def _start(init: StrPath, recipe: Recipe, workers: Workers) -> Model:
+    start = Run.load(init, device=workers.device)
+    if not issubclass(recipe.model_type, type(start.model)):
+        raise GraphQAError(
+            f"--init {init} is of the architecture {start.recipe.architecture}, and this recipe's "
+            f"is {recipe.architecture}. Name a run of that one, or leave --init out."
+        )
+    return start.model
+
+
+def _start_from(model: Model, start: Model, init: object) -> None:
+    try:
+        model.start_from(start)
+    except RuntimeError as error:  # which is how PyTorch reports weights of other shapes
+        theirs = dict(start.settings)
+        unlike = [
+            f"{key}={theirs[key]}"
+            for key, value in model.settings
+            if theirs.get(key, value) != value
+        ]
+        raise GraphQAError(
+            f"The weights of --init {init} have other shapes. Build the graphs as its own were "
+            f"built, and give its settings: {', '.join(unlike) or 'they are the same already'}."
+        ) from error
 
 
 def _train(
@@ -209,7 +258,7 @@ def _choose_recipe(
         chosen.check_differs_only_in(free | chosen.adjustable(), built, f"The store {train.name}")
     if earlier:
         started = earlier.stored_recipe(out)
-        if "holdout_seed" not in chosen.training.model_fields_set:  # it once followed the seed
+        if "holdout_seed" not in chosen.training.model_fields_set:  # a store may not name it
             chosen = chosen.updated({"training.holdout_seed": started.training.holdout_seed})
         free = _FREE_ON_RESUME | chosen.adjustable("graphs")
         chosen.check_differs_only_in(free, started, "The run")

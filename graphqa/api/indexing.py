@@ -13,7 +13,7 @@ from graphqa.errors import GraphQAError, first_problem
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.corpus_format import CORPUS
 from graphqa.storage.files import StrPath, as_paths, check_encoding
-from graphqa.training.run import Device
+from graphqa.training.trained import Device
 
 
 def index_documents(

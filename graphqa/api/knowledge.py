@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from pydantic import ValidationError
 
+from graphqa.answering.run import Run
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Example
 from graphqa.knowledge.graph import KnowledgeGraph
@@ -17,7 +18,7 @@ from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath
 from graphqa.training.parts import load_parts
 from graphqa.training.recipe import Recipe
-from graphqa.training.run import Device, Run
+from graphqa.training.trained import Device
 
 # A run shares its probability among paths that mean the same, so less of it is enough.
 _LEAST_PROBABILITY, _LEAST_LIKENESS = 0.1, 0.4
@@ -98,7 +99,10 @@ def _open(
     own = {**settings, "knowledge": str(place)}
     if run is None:
         recipe = Recipe.load("kgqa").updated(own | {"learned": False})
-        graphs, parts = recipe.graph_config(), load_parts(recipe, join_workers(device).device)
+        graphs, parts = (
+            recipe.graph_config(),
+            load_parts(Run.parts, recipe, join_workers(device).device),
+        )
         model = recipe.model_type(recipe.parts["model"], graphs.layout, {}, **parts)
         return Run(recipe, graphs, model, device)
     loaded = run if isinstance(run, Run) else Run.load(run, own, device=device)

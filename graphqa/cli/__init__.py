@@ -9,6 +9,7 @@ import click
 
 from graphqa.cli import answers, building, files, indexing, knowledge, predicting, training
 from graphqa.cli.allocator import keep_freed_memory
+from graphqa.cli.options import printable
 from graphqa.errors import GraphQAError
 
 
@@ -17,19 +18,19 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except GraphQAError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable(str(error))) from error
         except BrokenPipeError:
             raise  # click ends quietly, as befits `graphqa ... | head`
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{place}{error.strerror or error}.") from error
+            raise click.ClickException(printable(f"{place}{error.strerror or error}.")) from error
 
 
 class _ToStandardError(logging.Handler):
     """Looks the stream up for each line, because a progress bar replaces it while it shows."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(self.format(record), err=True)
+        click.echo(printable(self.format(record)), err=True)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,11 +14,10 @@ from typing import Any
 import click
 
 import graphqa
-from graphqa.cli import options
-from graphqa.cli.options import PATH, say
+from graphqa.cli import indexing, options
+from graphqa.cli.options import PATH, printable, say
 from graphqa.errors import GraphQAError
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WIDTH, _NEAREST_CHARACTERS = 96, 280
 
 
@@ -34,6 +32,9 @@ _WIDTH, _NEAREST_CHARACTERS = 96, 280
     help="The least confidence, from 0 to 1, at which an answer is given.",
 )
 @click.option("--html", type=PATH, metavar="FILE", help="Write a page that explains the answer.")
+@options.where
+@indexing.exclude
+@indexing.include_ignored
 @options.knowledge
 @options.conceptnet
 @options.settings
@@ -46,7 +47,7 @@ def ask(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 
     With no question, read one from each line of the input, keeping everything loaded.
     """
-    given = {name: value for name, value in arguments.items() if value not in (None, {})}
+    given = {name: value for name, value in arguments.items() if value or isinstance(value, float)}
     if "knowledge" in given:
         _ask_knowledge(words, given, as_json)
         return
@@ -54,9 +55,11 @@ def ask(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
         raise click.UsageError("Name the files, the folder or the CORPUS to answer from.")
     # Unlike `Path.exists`, this takes a question that is too long to be a file's name.
     if os.path.exists(words[0]):  # noqa: PTH110
-        html = given.pop("html", None)
+        html, where = given.pop("html", None), given.pop("where", None)
         corpus = graphqa.Corpus(words, **given)
-        _prompt(lambda own: _say_answer(corpus.ask(own, html=html), html, as_json), as_json)
+        _prompt(
+            lambda own: _say_answer(corpus.ask(own, html=html, where=where), html, as_json), as_json
+        )
         return
     if len(words) == 1:
         raise click.UsageError(
@@ -124,11 +127,11 @@ def _say_entities(found: "graphqa.KnowledgeAnswer", as_json: bool) -> None:
         say(json.dumps(asdict(found) | {"answered": found.answer is not None}))
         return
     if found.answers:
-        say(click.style(_printable("; ".join(found.answers)), bold=True))
+        say(click.style(printable("; ".join(found.answers)), bold=True))
     if found.triples:
         say("", *(_indented(" › ".join(triple)) for triple in found.triples))
     if found.note:
-        say(_printable(found.note))
+        say(printable(found.note))
 
 
 def _prompt(answer: Callable[[str], None], as_json: bool) -> None:
@@ -137,7 +140,7 @@ def _prompt(answer: Callable[[str], None], as_json: bool) -> None:
         try:
             answer(question)
         except GraphQAError as error:  # one bad question must not cost the user all that is loaded
-            click.echo(f"Error: {error}", err=True)
+            click.echo(printable(f"Error: {error}"), err=True)
             failed = True
         if not as_json:
             say("")
@@ -166,12 +169,12 @@ def _say_answer(found: "graphqa.Answer", html: Path | None, as_json: bool) -> No
         say(json.dumps(asdict(found) | {"answered": found.answered, "paths": paths}))
         return
     if found.answer is None:
-        say(_printable(found.note), *(["", "The nearest passages:"] if found.evidence else []))
+        say(printable(found.note), *(["", "The nearest passages:"] if found.evidence else []))
         for passage in found.evidence:
             opening = shorten(passage.text, _NEAREST_CHARACTERS, placeholder=" …")
             say("", _place(passage), _indented(opening))
         return
-    say(click.style(_printable(found.answer), bold=True))
+    say(click.style(printable(found.answer), bold=True))
     say(click.style(f"Confidence: {found.confidence:.0%}. {found.note}".strip(), dim=True))
     for place, cited in groupby(found.citations, key=_place):
         # A quotation is not shown twice.
@@ -184,18 +187,13 @@ def _say_answer(found: "graphqa.Answer", html: Path | None, as_json: bool) -> No
 def _place(text: "graphqa.Evidence | graphqa.Citation") -> str:
     within = f", page {text.page}" if text.page else f":{text.line}" if text.line else ""
     trail = " › ".join(filter(None, [text.title, *text.headings]))
-    return click.style(_printable(text.source + within), fg="cyan") + _printable(
+    return click.style(printable(text.source + within), fg="cyan") + printable(
         trail and f" ({trail})"
     )
 
 
 def _indented(text: str) -> str:
-    text = _printable(text)
+    text = printable(text)
     if text.startswith(("```", "~~~")):
         return indent(text, "  ")
     return fill(" ".join(text.split()), _WIDTH, initial_indent="  ", subsequent_indent="  ")
-
-
-def _printable(text: str) -> str:
-    """A document must not be able to steer the terminal."""
-    return _CONTROLS.sub("\ufffd", text)

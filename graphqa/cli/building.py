@@ -10,7 +10,7 @@ import click
 
 import graphqa
 from graphqa.cli import options
-from graphqa.cli.options import PATH, quoted, say
+from graphqa.cli.options import PATH, printable, quoted, say
 from graphqa.runtime.counts import describe
 
 
@@ -41,11 +41,12 @@ def build_graphs(inputs: tuple[Path, ...], out: Path, **arguments: Any) -> None:
 @click.option("--corpus", type=PATH, required=True, metavar="CORPUS", help="What to search.")
 @click.option("--question", metavar="TEXT", help="One question.")
 @click.option("--input", type=PATH, metavar="INPUT", help="A file of questions.")
-@click.option("--out", type=PATH, metavar="FILE.jsonl", help="Where to write INPUT's results.")
+@click.option("--out", type=PATH, metavar="FILE", help="For INPUT's results: .jsonl or .trec.")
 @click.option("--top-k", type=click.IntRange(min=1), default=5, metavar="N", help="5 unless given.")
 @click.option(
     "--retriever", default="graph", metavar="R", help="graph, bm25, dense, hybrid, or a RUN."
 )
+@options.where
 @options.reading
 @options.device
 @options.as_json
@@ -66,16 +67,20 @@ def search(
         say(json.dumps({"questions": count, "out": str(out)}) if as_json else done)
         return
     given = {key: arguments[key] for key in ("retriever", "device", "encoding")}
-    hits = graphqa.Corpus(corpus, **given).search(question or "", arguments["top_k"])
+    hits = graphqa.Corpus(corpus, **given).search(
+        question or "", arguments["top_k"], where=arguments["where"]
+    )
     if as_json:
         say(json.dumps({"passages": [asdict(hit) for hit in hits]}))
         return
     for rank, hit in enumerate(hits, 1):
         place = f", page {hit.page}" if hit.page else f":{hit.line}" if hit.line else ""
-        say(f"{rank}. {hit.document.title}  " + click.style(hit.source + place, fg="cyan"))
+        source = click.style(printable(hit.source + place), fg="cyan")
+        say(f"{rank}. {printable(hit.document.title)}  {source}")
         if hit.reached_from is not None:
-            way = f"over {hit.via}" if hit.via else "in the same document"
+            way = f"over {printable(hit.via)}" if hit.via else "in the same document"
             say(click.style(f"   reached from {hit.reached_from + 1}, {way}", dim=True))
-        say(indent(hit.text, "   "), "")
+        say(indent(printable(hit.text), "   "), "")
     if not hits:
-        say("No passage holds a word of the question.")
+        among = " that passes --where" * bool(arguments["where"])
+        say(f"No passage{among} holds a word of the question.")

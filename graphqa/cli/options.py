@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from typing import Any
 import click
 
 PATH = click.Path(path_type=Path)
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def _parse_settings(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> Any:
@@ -19,6 +21,17 @@ def _parse_settings(ctx: click.Context, option: click.Parameter, pairs: tuple[st
         if "=" not in pair:
             raise click.BadParameter(f"'{pair}' should be KEY=VALUE, such as epochs=5.")
     return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _parse_filter(ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> Any:
+    """A key that is given several times may have any of its values."""
+    values: dict[str, list[str]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"'{pair}' should be KEY=VALUE, such as after=2024-01-01.")
+        values.setdefault(key, []).append(value)
+    return {key: given if given[1:] else given[0] for key, given in values.items()} or None
 
 
 def _import_files(ctx: click.Context, option: click.Parameter, paths: tuple[Path, ...]) -> None:
@@ -49,6 +62,13 @@ settings = click.option(
     callback=_parse_settings,
     help="Change a setting of the recipe; `graphqa recipes NAME` lists them.",
 )
+where = click.option(
+    "--where",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_parse_filter,
+    help="Only passages with this path (a glob), date (after, before) or field.",
+)
 recipe = click.option("--recipe", metavar="NAME", help="A shipped recipe, or a TOML file.")
 conceptnet = click.option(
     "--conceptnet", type=PATH, metavar="INDEX", help="What index-conceptnet wrote."
@@ -72,7 +92,7 @@ def reading(command: Any) -> Any:
         encoding,
         click.option("--skip-invalid", is_flag=True, help="Count invalid examples and go on."),
         click.option("--format", metavar="NAME", help="The format, if the fields do not tell."),
-        click.option("--split", metavar="NAME", help="The part of NarrativeQA to read."),
+        click.option("--split", metavar="NAME", help="The part of a folder, such as BEIR's."),
     ):
         command = option(command)
     return command
@@ -84,6 +104,11 @@ def say(*lines: str) -> None:
         click.echo("\n".join(lines))
 
 
+def printable(text: str) -> str:
+    """A document, or the name of one, must not be able to steer the terminal."""
+    return _CONTROLS.sub("\ufffd", text)
+
+
 def quoted(path: Path) -> str:
     return shlex.quote(str(path))
 
@@ -93,9 +118,10 @@ def say_metrics(metrics: Mapping[str, Any], as_json: bool) -> None:
         say(json.dumps(metrics))
         return
     columns = {"all": metrics, **metrics.get("by_type", {})}
-    rows = [["", *columns]] if len(columns) > 1 else []
+    rows = [["", *map(printable, columns)]] if len(columns) > 1 else []
     for name in (name for name in metrics if name != "by_type"):
         style = "{:,}" if name == "examples" else "{:.2f}"
         rows.append([name, *(style.format(c[name]) if name in c else "" for c in columns.values())])
     width = max(len(cell) for row in rows for cell in row[1:]) + 2
-    say(*(f"{row[0]:<12}" + "".join(cell.rjust(width) for cell in row[1:]) for row in rows))
+    first = max(len(row[0]) for row in rows)
+    say(*(row[0].ljust(first) + "".join(cell.rjust(width) for cell in row[1:]) for row in rows))

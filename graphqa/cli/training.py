@@ -28,6 +28,9 @@ def _parse_seeds(ctx: click.Context, option: click.Parameter, text: str | None) 
 @click.option(
     "--seeds", metavar="N,N,...", callback=_parse_seeds, help="Write RUN/seed-N for each seed."
 )
+@click.option(
+    "--init", metavar="RUN", help="Start from its weights; graph is the shipped retriever."
+)
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint, if there is one.")
 @options.code
 @options.device

@@ -73,7 +73,7 @@ def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> Walk:
     """
     index = query.index
     seeds = _seeds(query, size, weights)
-    chances, waiting, absent = dict(seeds), dict(seeds), set(query.without.tolist())
+    chances, waiting = dict(seeds), dict(seeds)
     covered: dict[int, int] = {}
     asked = query.mentions[query.mentions[:, ROLE] & (WHOLE | LOWER_CASE) == WHOLE, ENTITY]
     scratch = np.zeros(len(index), np.float32)
@@ -97,18 +97,19 @@ def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> Walk:
             weights,
             scratch,
         )
+        present = query.present[targets]
+        targets, odds = targets[present], odds[present]
         kept = best(odds, _STEPS_FROM_A_PASSAGE)
         likeness = query.cosines(targets[kept]) - _TYPICAL_COSINE * bool(len(query.vector))
         steps = _sigmoid(odds[kept] + weights.cosine * likeness)
         steps *= chance / max(steps.sum() / 2, 1)  # a passage leads to few that matter
         for target, step in zip(targets[kept].tolist(), steps.tolist(), strict=True):
-            if target not in absent:
-                before = chances.get(target, 0.0)
-                chances[target] = before + step
-                if target in waiting or not before:
-                    waiting[target] = before + step
-                if step > before:
-                    covered[target] = terms
+            before = chances.get(target, 0.0)
+            chances[target] = before + step
+            if target in waiting or not before:
+                waiting[target] = before + step
+            if step > before:
+                covered[target] = terms
     values = np.array(list(chances.values()))
     kept = best(values, size)
     passages = np.array(list(chances))[kept]
@@ -119,6 +120,8 @@ def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> Walk:
 def _seeds(query: Query, size: int, weights: Weights) -> dict[int, float]:
     """The passages most like the question, and those about a name in it, with their chances."""
     index, named = query.index, dict.fromkeys(query.by_both(size).tolist(), 0.0)
+    if not named:  # no passage has a word of the question, and there are no vectors
+        named = dict.fromkeys(np.flatnonzero(query.present)[:size].tolist(), 0.0)
     for entity, role, _, _ in query.mentions.tolist():
         start, end = index.member_starts[entity : entity + 2].tolist()
         roles = index.member_roles[start : min(end, start + _MOST_MEMBERS)]
@@ -127,11 +130,10 @@ def _seeds(query: Query, size: int, weights: Weights) -> dict[int, float]:
         share = (1 if role & WHOLE else 0.3) * (0.3 if role & LOWER_CASE else 1)
         share *= np.log((len(index) + 1) / max(end - start, 1)) / np.log(len(index) + 1)
         bonus = share * np.where(roles[:count] & TOPIC, weights.named, weights.named_opening)
+        passages, bonus = passages[query.present[passages]], bonus[query.present[passages]]
         kept = best(query.bm25[passages] + bonus, _MOST_NAMED)
         for passage, own in zip(passages[kept].tolist(), bonus[kept].tolist(), strict=True):
             named[passage] = max(named.get(passage, 0), own)
-    for passage in query.without.tolist():
-        named.pop(passage, None)
     likeness = query.hybrid(np.array(list(named)))
     odds = weights.seed + weights.like_question * (likeness - likeness.max())
     return dict(zip(named, _sigmoid(odds + list(named.values())).tolist(), strict=True))

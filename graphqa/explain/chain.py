@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from graphqa.corpus.search import Hit
+from graphqa.corpus.hits import Hit
 from graphqa.explain.page import TEMPLATES
 
 Link = tuple[int, int, str]  # two positions among the hits, and the entity that joins them

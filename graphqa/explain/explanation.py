@@ -9,11 +9,10 @@ from typing import NamedTuple
 import torch
 from torch_geometric.data import Batch
 
+from graphqa.answering.run import Run
 from graphqa.example import Example, Prediction, canonical
 from graphqa.graphs.place import Place
 from graphqa.models.base import Trace
-from graphqa.training.batches import count_usable
-from graphqa.training.run import Run
 
 
 class Node(NamedTuple):
@@ -59,13 +58,10 @@ class Explanation:
 
 @torch.no_grad()
 def explain(run: Run, example: Example) -> Explanation:
-    count_usable([example], lambda example: run.model.objection(example, False))
-    [(_, loaded)] = run.batches([example])
-    blind = loaded.without_gold()
-    batch = blind.batch
+    [prediction], blind = run.predict([example]), example.without_gold()
+    batch = run.batch_of([blind], always=True)
     with run.autocast():
-        [prediction] = run.model.predict(batch, blind.examples)
-        found = run.model.trace(batch, blind.examples[0], prediction.answer)
+        found = run.model.trace(batch, blind, prediction.answer)
     nodes = _nodes(batch, example, prediction.answer) if "anchor" in batch else []
 
     documents_of = defaultdict(set)
@@ -76,7 +72,7 @@ def explain(run: Run, example: Example) -> Explanation:
     links = [
         next((e for e in by_rarity if {*two} <= documents_of[e]), -1) for two in pairwise(chain)
     ]
-    paths = _paths(batch, run.graphs.layout.concept_relations, found)
+    paths = _paths(batch, run.builder.layout.concept_relations, found)
     starts = batch.names[0] if prediction.answers and "names" in batch else []
     name = run.settings["name"]
     return Explanation(name, example, prediction, nodes, chain, links, paths, found, starts)

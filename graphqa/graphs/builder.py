@@ -30,12 +30,14 @@ class GraphBuilder(ABC):
 
     Attributes:
         half_precision: The fields that a store may keep in float16.
+        completes_on_load: A store holds only a part of each graph, and `completed` makes the rest.
         layout: What models are told of the graphs.
         counts: Whatever was cut or is missing. Each count is reported when a build ends.
     """
 
     settings_type: ClassVar[type[Settings]] = Settings
     half_precision: ClassVar[frozenset[str]] = frozenset()
+    completes_on_load: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -58,6 +60,10 @@ class GraphBuilder(ABC):
     def graph(self, example: Example) -> Data:
         """The example's graph. Its fields are tensors, or anything that JSON can hold."""
 
+    def finished(self, graph: Data) -> Data:
+        """Is given what `graph` returned, after any subclass has added to it."""
+        return graph
+
     def label(self, example: Example, graph: Data) -> Tensor:
         """The graph's `y`: by default the answer's position in `example.choices`, or -1."""
         choices = example.choices
@@ -73,9 +79,11 @@ class GraphBuilder(ABC):
         return "" if graph.num_nodes else "the builder found no node"
 
     def tally(self, example: Example, graph: Data) -> None:
+        """Adds a graph to `counts`."""
         self.counts.update(examples=1, nodes=graph.num_nodes, candidates=len(example.choices))
 
     def prepare_to_store(self, examples: Sequence[Example]) -> None:
+        """As `prepare`, but it may leave out what `completed` adds when a batch is loaded."""
         self.prepare(examples)
 
     def completed(self, graphs: list[Data], examples: Sequence[Example]) -> list[Data]:
@@ -107,7 +115,7 @@ def build(
     (builder.prepare_to_store if storing else builder.prepare)(blind)
     for example, question in zip(examples, blind, strict=True):
         try:
-            graph = builder.graph(question)
+            graph = builder.finished(builder.graph(question))
         except TooLarge as error:
             if not skip_invalid:
                 raise TooLarge(f"example {example.id}: {error}") from None
@@ -136,7 +144,8 @@ class GraphConfig(BaseModel):
 
     @property
     def is_complete(self) -> bool:
-        return bool(self.settings.get("store_vectors", True))
+        stores_vectors = self.settings.get("store_vectors", True)
+        return bool(stores_vectors) and not BUILDERS[self.builder].completes_on_load
 
     def check_registered(self) -> None:
         """Says what is missing, before a plug-in's name is taken for a model on the hub."""

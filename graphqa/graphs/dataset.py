@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch_geometric.data import Data, Dataset
 
@@ -19,7 +20,10 @@ from graphqa.nn import CliqueEdges
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import STORE
 from graphqa.storage.layout import ENTITY_EDGES
+from graphqa.storage.migrations import migrated_graph
 from graphqa.storage.shards import Shard, check_count
+
+_ORIGIN = "_origin"
 
 
 class GraphDataset(Dataset):
@@ -39,6 +43,7 @@ class GraphDataset(Dataset):
         super().__init__(transform=transform)
         self.folder = Path(store).resolve()
         self._manifest = STORE.read_manifest(Path(store), StoreManifest)
+        self._fields = STORE.read_fields(Path(store))
         self.name, self.edges, self.complement = str(store), edges, complement
         self.config, self.recipe = self._manifest.graphs, self._manifest.recipe
         self._config_json = self.config.model_dump_json()
@@ -53,10 +58,10 @@ class GraphDataset(Dataset):
 
     def get(self, idx: int) -> QuestionGraph:
         shard, position = self._locate(idx)
-        graph = from_fields(shard.fields(position))
+        graph = self._graph(shard, position)
         # So that `fit` knows them in a list. PyG keeps such names out of the graph's fields, and
         # plain values are quick to make and let `torch.load` take the graph.
-        graph._origin = shard.example_json(position), self._config_json, self.recipe
+        setattr(graph, _ORIGIN, (shard.example_json(position), self._config_json, self.recipe))
         return with_edges(graph, self.complement) if self.edges else graph
 
     def example(self, idx: int) -> Example:
@@ -75,10 +80,14 @@ class GraphDataset(Dataset):
 
     def stored(self, idx: int) -> Data:
         shard, position = self._locate(int(self.indices()[idx]))
-        return from_fields(shard.fields(position))
+        return self._graph(shard, position)
 
     def identity(self) -> object:
         return [shard.crc32 for shard in self._manifest.shards], list(self.indices())
+
+    def _graph(self, shard: Shard, position: int) -> QuestionGraph:
+        fields = migrated_graph(shard.fields(position), self._fields)
+        return from_fields({name: torch.as_tensor(field) for name, field in fields.items()})
 
     def _locate(self, idx: int) -> tuple[Shard, int]:
         number = bisect_right(self._starts, idx) - 1
@@ -97,7 +106,7 @@ class GraphList:
 
     def __init__(self, graphs: Sequence[Data]) -> None:
         self._graphs = graphs
-        origin = getattr(graphs[0], "_origin", None) if len(graphs) else None
+        origin = getattr(graphs[0], _ORIGIN, None) if len(graphs) else None
         self.config: GraphConfig | None = origin and GraphConfig.model_validate_json(origin[1])
         self.recipe: dict[str, Any] | None = origin and origin[2]
         self.has_examples = len(graphs) > 0 and bool(origin or "example" in graphs[0])
@@ -112,8 +121,8 @@ class GraphList:
         graph = self._graphs[idx]
         if "example" in graph:
             return graph.example
-        if hasattr(graph, "_origin"):
-            return Example.model_validate_json(graph._origin[0])
+        if origin := getattr(graph, _ORIGIN, None):
+            return Example.model_validate_json(origin[0])
         if self.has_examples:
             raise GraphQAError(f"Graph {idx} of the list has no `example`, and the first has one.")
         return Example(id=str(idx + 1), question="?", documents=())

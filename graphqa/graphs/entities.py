@@ -4,21 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Literal
 
-import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt
+from pydantic import NonNegativeInt
 from torch import Tensor
 from torch_geometric.data import Data
 
-from graphqa.corpus.rule import (
-    RULE_WEIGHTS,
-    IndexedDocuments,
-    PassageFeatures,
-    RuleChain,
-    follow_chains,
-)
 from graphqa.errors import TooLarge
-from graphqa.example import Example
+from graphqa.example import Example, canonical
 from graphqa.graphs.builder import GraphBuilder
 from graphqa.graphs.place import Place, place_features
 from graphqa.graphs.question_graph import Fields, from_fields
@@ -33,12 +25,10 @@ from graphqa.storage.layout import Layout
 from graphqa.storage.shards import text_to_tensor
 from graphqa.text.glove import GloveEncoder
 from graphqa.text.mentions import NameMatcher, NameSpan, find_mentions
-from graphqa.text.names import NameFinder, find_names, resolve
+from graphqa.text.names import NameFinder, find_names, opening_topic, resolve, title_name
 from graphqa.text.spans import first_tokens
 from graphqa.text.tags import load_tagger, tag
-from graphqa.text.tokens import Stemming, Tokens, sentence_numbers, tokenize
-
-_CHAIN_STEPS = 12  # more than a reader's prompt holds
+from graphqa.text.tokens import Tokens, sentence_numbers, stems, tokenize
 
 
 class EntityGraphSettings(Settings):
@@ -62,12 +52,6 @@ class EntityGraphSettings(Settings):
     """Make a node of each mention of a candidate or, without candidates, of a name."""
     names: NameFinder = "auto"
     """What finds names beside titles: spacy, capitals, or auto for spaCy if it has its model."""
-    chains: bool = False
-    """Follow chains of passages from the question, for the reader to select from."""
-    rule_weights: tuple[float, ...] = Field(default=RULE_WEIGHTS, min_length=12, max_length=12)
-    """The weight of each column of passage_x in the rule that follows those chains."""
-    stemmer: Stemming = "snowball"
-    """How the rule and the prompts compare words. Runs of format version 1 have prefix."""
     loose_match: bool = False
     """Let a candidate with no exact mention differ by a plural, a possessive or a hyphen."""
     sequence: bool = False
@@ -91,9 +75,7 @@ class EntityGraphBuilder(GraphBuilder):
     """Builds the graphs of `bag`, `noic` and `reader`. Override `graph` to add to them."""
 
     settings_type = EntityGraphSettings
-    half_precision = frozenset(
-        {"x", "query_x", "context_x", "concept_vector", "place", "passage_x"}
-    )
+    half_precision = frozenset({"x", "query_x", "context_x", "concept_vector", "place"})
 
     def __init__(self, settings: Any, **options: Any) -> None:
         # A run finds names as its training graphs did, whatever is installed by then.
@@ -122,9 +104,7 @@ class EntityGraphBuilder(GraphBuilder):
             entity_graph=settings.entity_graph,
             place_features=Place._fields,
             sequence=settings.sequence,
-            passage_features=PassageFeatures._fields if settings.chains else (),
             concept_relations=self._conceptnet.relations if self._conceptnet else (),
-            stemmer=settings.stemmer,
         )
 
     def prepare(self, examples: Sequence[Example]) -> None:
@@ -237,32 +217,23 @@ class EntityGraphBuilder(GraphBuilder):
         return fields
 
     def _needs_names(self, example: Example) -> bool:
-        return bool(self.settings.chains or (self.settings.entity_graph and not example.candidates))
+        return self.settings.entity_graph and not example.candidates
 
     def _entities(self, example: Example, question: Tokens, documents: list[Tokens]) -> Fields:
-        settings, fields = self.settings, {}
-        mentions, anchors = [], set()
+        names: Sequence[str] = []
+        mentions = []
         if self._needs_names(example):
-            titles = [document.title for document in example.documents]
-            names = (self._names[text] for text in _texts(example))
-            indexed = IndexedDocuments(documents, titles, names, settings.stemmer)
-            steps = _CHAIN_STEPS * settings.chains
-            chain = follow_chains(indexed, question, steps, settings.rule_weights)
-            fields = _passage_fields(chain) if settings.chains else {}
-            if settings.entity_graph and not example.candidates:
-                mentions, anchors = indexed.mentions, chain.anchors
-        if settings.entity_graph and example.candidates:
-            mentions = find_mentions(example.choices, documents, loose=settings.loose_match)
-            anchors = {mention.entity for mention in NameMatcher(example.choices).find([question])}
-        return (
-            fields
-            | _mention_fields(documents, mentions)
-            | {
-                "anchor": torch.tensor([m.entity in anchors for m in mentions], dtype=torch.long),
-                "place": place_features(example, question, documents, mentions),
-                "num_choices": torch.tensor([len(example.choices)]),
-            }
-        )
+            found = (name for text in _texts(example) for name in self._names[text])
+            names, mentions = _named_entities(example, documents, found)
+        elif self.settings.entity_graph:
+            names = example.choices
+            mentions = find_mentions(names, documents, loose=self.settings.loose_match)
+        anchors = {mention.entity for mention in NameMatcher(names).find([question])}
+        return _mention_fields(documents, mentions) | {
+            "anchor": torch.tensor([m.entity in anchors for m in mentions], dtype=torch.long),
+            "place": place_features(example, question, documents, mentions),
+            "num_choices": torch.tensor([len(example.choices)]),
+        }
 
     def _tag_fields(self, example: Example, fields: Fields) -> Fields:
         question, *documents = (self._tags[text] for text in _texts(example))
@@ -286,8 +257,7 @@ class EntityGraphBuilder(GraphBuilder):
     def why_empty(self, example: Example, graph: Data) -> str:
         if not any(document.content.strip() for document in example.documents):
             return "they have no documents (the recipes commonsense and kgqa need none)"
-        settings = self.settings
-        only_nodes = settings.entity_graph and not (settings.sequence or settings.chains)
+        only_nodes = self.settings.entity_graph and not self.settings.sequence
         return "their documents mention no entity" if only_nodes and not graph.num_nodes else ""
 
 
@@ -298,6 +268,25 @@ def _texts(example: Example) -> list[str]:
 def _tokenize_all(examples: Iterable[Example]) -> dict[str, Tokens]:
     texts = (text for example in examples for text in _texts(example))
     return {text: tokenize(text) for text in dict.fromkeys(texts)}
+
+
+def _named_entities(
+    example: Example, documents: Sequence[Tokens], found: Iterable[str]
+) -> tuple[list[str], list[NameSpan]]:
+    """The names that were found and the documents' topics, canonical and sorted, and where."""
+    topics = [
+        canonical(title_name(document.title) if document.title else opening_topic(tokens))
+        for document, tokens in zip(example.documents, documents, strict=True)
+    ]
+    names = sorted({*map(canonical, found), *(topic for topic in topics if stems(topic.split()))})
+    # `Home` may be a title, but `home` in a sentence is not that entity.
+    return names, [
+        mention
+        for mention in NameMatcher(names).find(documents)
+        if mention.end - mention.start > 1
+        or not documents[mention.doc].words[mention.start].islower()
+        or names[mention.entity] == topics[mention.doc]
+    ]
 
 
 def _mention_fields(documents: Sequence[Tokens], mentions: Sequence[NameSpan]) -> Fields:
@@ -314,19 +303,6 @@ def _mention_fields(documents: Sequence[Tokens], mentions: Sequence[NameSpan]) -
         "entity": table[:, 3],
         "sentence": table[:, 4],
         "span": table[:, 5:],
-    }
-
-
-def _passage_fields(chain: RuleChain) -> Fields:
-    count = len(chain.features)
-    rank = np.full(count, count)
-    rank[chain.order] = range(len(chain.order))
-    return {
-        "passage_x": torch.from_numpy(chain.features).half(),
-        "passage_odds": torch.from_numpy(chain.odds),
-        "passage_rank": torch.from_numpy(rank),
-        "passage_parent": torch.tensor(chain.parent, dtype=torch.long),
-        "num_passages": torch.tensor([count]),
     }
 
 

@@ -1,30 +1,32 @@
 """The passage graph: the passages near a question, joined by the entities that they share."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable
+from copy import copy
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.functional import pad
 from torch_geometric.data import Data
 
 from graphqa.corpus.expansion import nearby
-from graphqa.corpus.features import passage_graph
-from graphqa.corpus.index import CorpusIndex, CorpusSettings
-from graphqa.corpus.indexing import Files, index_in_memory
-from graphqa.corpus.query import Query
-from graphqa.corpus.recall import supports
-from graphqa.corpus.search import Hit
+from graphqa.corpus.gold import GoldPassages
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.source import Source
 from graphqa.documents.passage import Passage
-from graphqa.example import Document, Example
+from graphqa.errors import GraphQAError
+from graphqa.example import Example
 from graphqa.graphs.builder import GraphBuilder
+from graphqa.graphs.passage_features import FEATURE_NAMES, passage_features
 from graphqa.graphs.question_graph import QuestionGraph
 from graphqa.registry import Settings, register_builder
 
 
 class PassageGraphSettings(Settings):
+    """The settings of `PassageGraphBuilder`."""
+
     adjustable = frozenset({"corpus", "pool"})
 
     corpus: str = "none"
@@ -37,42 +39,88 @@ class PassageGraphSettings(Settings):
 
 @register_builder("passages")
 class PassageGraphBuilder(GraphBuilder):
+    """Builds the graphs of a retriever, for training and for every search with its run.
+
+    Override `graph` to add to them, with `add_feature` and `add_edges`.
+    """
+
     settings_type = PassageGraphSettings
     half_precision = frozenset({"x", "walk_x", "term_x", "matches", "edge_attr"})
 
     def __init__(self, settings: PassageGraphSettings, **arguments: Any) -> None:
         super().__init__(settings, **arguments)
-        self._pooled: CorpusIndex | None = None
+        self._source: Source | None = None
 
     def graph(self, example: Example) -> Data:
-        if not (index := self._index(example)):
+        if not (source := self.source(example)):
             return Data(num_nodes=0)
-        return question_graph(Query(index, example.question, self.device), self.settings.passages)
+        query = source.query(example.question)
+        walk = nearby(query, self.settings.passages)
+        fields = {**passage_features(query, walk)._asdict(), "passage": walk.passages}
+        return QuestionGraph(
+            **{name: torch.from_numpy(value) for name, value in fields.items()},
+            feature_names={field: list(names) for field, names in FEATURE_NAMES.items()},
+        )
+
+    def passages(self, example: Example, graph: Data) -> list[Passage]:
+        """The passage behind each node, with its `text`, `title` and `headings`."""
+        source = self.source(example)
+        return [source.index.passage(n)[1] for n in graph.passage.tolist()] if source else []
+
+    def add_feature(self, graph: Data, name: str, values: Any, field: str = "x") -> None:
+        """Gives `x`, or `edge_attr`, one more column."""
+        self._name(graph, field, name)
+        column = torch.as_tensor(values, dtype=torch.float).view(-1, 1)
+        graph[field] = torch.cat([graph[field], column], dim=1)
+
+    def add_edges(self, graph: Data, name: str, edge_index: Tensor) -> None:
+        """Adds edges `[2, edges]` of a new type. Their `edge_attr` is zero."""
+        edge_type = graph.edge_type.new_full(
+            [edge_index.size(1)], self._name(graph, "edge_type", name)
+        )
+        graph.edge_index = torch.cat([graph.edge_index, edge_index], dim=1)
+        graph.edge_type = torch.cat([graph.edge_type, edge_type])
+        self._pad_edges(graph)
+
+    def finished(self, graph: Data) -> Data:
+        """Columns and edge types that were added by hand are named for their places."""
+        if "feature_names" in graph:
+            self._pad_edges(graph)
+            sizes = {field: graph[field].size(1) for field in ("x", "walk_x", "edge_attr")}
+            sizes["edge_type"] = int(graph.edge_type.max()) + 1 if len(graph.edge_type) else 0
+            for field, size in sizes.items():
+                names = graph.feature_names[field]
+                names += [f"{field}_{place}" for place in range(len(names), size)]
+        return graph
 
     def label(self, example: Example, graph: Data) -> Tensor:
         """For each passage, whether the answer rests on it."""
-        index, gold = self._index(example), {example.documents[at] for at in example.supporting}
-        if not index:
+        if not (source := self.source(example)):
             return torch.zeros(0)
-        hits = [Hit.at(index, number, 0) for number in graph.passage.tolist()]
-        found = [[supports(hit, own) for own in gold] for hit in hits]
+        gold = GoldPassages(source.index, example)
+        found = [gold.held_by(number) for number in graph.passage.tolist()]
         self.counts["supporting_passages"] += len(gold)
-        self.counts["supporting_passages_in_graphs"] += sum(map(any, zip(*found, strict=True)))
-        return torch.tensor([any(row) for row in found], dtype=torch.float)
+        self.counts["supporting_passages_in_graphs"] += len(set().union(*found))
+        self.counts["supporting passages are not in the corpus"] += gold.absent
+        return torch.tensor([bool(held) for held in found], dtype=torch.float)
 
     def survey(self, examples: Iterable[Example]) -> str:
         if self.settings.corpus != "none":
-            self._pooled = CorpusIndex.load(self.settings.corpus)
+            self._source = Source(CorpusIndex.load(self.settings.corpus), self.device)
         elif self.settings.pool == "all":
             documents = tuple({own: None for example in examples for own in example.documents})
-            self._pooled = index_of(documents, self.device) if documents else None
-        return sha256(self._pooled.keys.tobytes()).hexdigest() if self._pooled else ""
+            self._source = Source.of_documents(documents, self.device)
+        return sha256(self._source.index.keys.tobytes()).hexdigest() if self._source else ""
 
-    def _index(self, example: Example) -> CorpusIndex | None:
-        """Outside a build there is no pool, and a question searches its own documents."""
-        if self._pooled or not example.documents:
-            return self._pooled
-        return index_of(example.documents, self.device)
+    def over(self, source: Source) -> Self:
+        """This builder, searching that source. Threads can each have their own."""
+        builder = copy(self)
+        builder._source = source
+        return builder
+
+    def source(self, example: Example) -> Source | None:
+        """What the question searches: a corpus, a store's pool, or else its own documents."""
+        return self._source or Source.of_documents(example.documents, self.device)
 
     def why_empty(self, example: Example, graph: Data) -> str:
         if not graph.num_nodes:
@@ -81,16 +129,16 @@ class PassageGraphBuilder(GraphBuilder):
             return "no supporting passage is among the passages found"
         return ""
 
+    def _name(self, graph: Data, field: str, name: str) -> int:
+        names = self.finished(graph).feature_names[field]
+        if name in names:
+            raise GraphQAError(f"The graph's {field} has a '{name}' already. Choose another name.")
+        names.append(name)
+        return len(names) - 1
 
-def question_graph(query: Query, size: int) -> Data:
-    walk = nearby(query, size)
-    fields = {**passage_graph(query, walk)._asdict(), "passage": walk.passages}
-    return QuestionGraph(**{name: torch.from_numpy(value) for name, value in fields.items()})
-
-
-@lru_cache(maxsize=2)
-def index_of(documents: Sequence[Document], device: Any = "cpu") -> CorpusIndex:
-    """A corpus in memory with a passage for each document, in their order."""
-    files = Files()
-    files.add("", [Passage(d.text, d.title, document=at) for at, d in enumerate(documents)])
-    return index_in_memory(files, CorpusSettings(), device)
+    def _pad_edges(self, graph: Data) -> None:
+        count = graph.edge_index.size(1)
+        if (lacking := count - len(graph.edge_attr)) > 0:
+            graph.edge_attr = pad(graph.edge_attr, (0, 0, 0, lacking))
+        if (lacking := count - len(graph.edge_mention)) > 0:
+            graph.edge_mention = pad(graph.edge_mention, (0, lacking), value=-1)

@@ -22,6 +22,13 @@ _JSON = ".json"
 class QuestionGraph(Data):
     """A graph as a `GraphDataset` gives it. The manual's page on graphs lists the fields."""
 
+    def feature(self, name: str) -> Tensor:
+        """The column of that name, from the field that `feature_names` lists it under."""
+        for field in ("x", "walk_x", "edge_attr", "term_x"):
+            if name in (names := self.get("feature_names", {}).get(field, ())):
+                return self[field][:, names.index(name)]
+        raise GraphQAError(f"The graph has no feature '{name}'. Its `feature_names` lists them.")
+
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
         if key in _CONCEPT_NUMBERS and "concept_x" in self:
             return len(self.concept_x)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
@@ -58,6 +58,14 @@ class Model(nn.Module, ABC):
     Attributes:
         needs_candidates: Examples without candidates are refused.
         needs_edges: An entity graph's group ids are spelled out as `edge_index` and `edge_type`.
+        needs_encoders: If false, it reads no vectors, and no encoder is loaded to predict.
+        needs_nodes: `fit` refuses a store whose graphs are all empty.
+        needs_parts: The big things that stay outside a run, and that `__init__` is given as
+            keyword arguments: `reader`, `retriever` or `word_encoder`.
+        reads_by_name: It picks its columns by their names, so graphs may have more than it reads.
+        needs_graphs: If false, no graphs are built to predict, and the batch is empty.
+        gives_answers: False for a retriever, which is scored by the passages that it finds.
+        least_confidence: `ask` declines a prediction whose `confidence` is lower.
         counts: Whatever it cut or left out. Each count is reported to the user.
     """
 
@@ -66,9 +74,11 @@ class Model(nn.Module, ABC):
     needs_edges: ClassVar[bool] = True
     needs_encoders: ClassVar[bool] = True
     needs_nodes: ClassVar[bool] = False
-    gives_answers: ClassVar[bool] = True
-    #: The big things that stay outside a run, and that it is given as keyword arguments.
+    reads_by_name: ClassVar[bool] = False
     needs_parts: ClassVar[tuple[str, ...]] = ()
+    needs_graphs: bool = True
+    gives_answers: bool = True
+    least_confidence: float = 0.0
 
     def __init__(self, settings: Any, layout: Layout, statistics: Statistics) -> None:
         super().__init__()
@@ -79,6 +89,13 @@ class Model(nn.Module, ABC):
     def gather_statistics(cls, settings: Any, examples: Iterable[Example]) -> Statistics:
         """What is learned without gradients, such as a vocabulary. A run keeps it as JSON."""
         return {}
+
+    def initialize(self, open_builder: Callable[[], Any]) -> None:
+        """Is called once before a new fit, with a function that gives the graphs' builder."""
+
+    def start_from(self, other: "Model") -> None:
+        """Takes the weights of a trained model of its own class, for `fit --init`."""
+        self.load_state_dict(other.saved_state(), strict=False)
 
     def forward(self, batch: Batch, examples: Sequence[Example]) -> Tensor:
         """Each example's loss, `[examples]`. A model without parameters is never asked."""
@@ -97,10 +114,12 @@ class Model(nn.Module, ABC):
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
     def saved_state(self) -> dict[str, Tensor]:
+        """What a run keeps. A model leaves out the frozen weights of its parts."""
         return self.state_dict()
 
     @classmethod
     def reads_paths(cls, settings: Any) -> bool:
+        """Whether it reads the paths of `--conceptnet`. If not, the user is warned."""
         return True
 
     @classmethod

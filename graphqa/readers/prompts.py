@@ -10,7 +10,7 @@ from graphqa.errors import GraphQAError
 from graphqa.example import Example
 from graphqa.readers.base import Prompt, Reader
 from graphqa.text.tfidf import idf
-from graphqa.text.tokens import Stemming, stems
+from graphqa.text.tokens import stems
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+(?=[^a-z])")
 _WORD = re.compile(r"\w+")
@@ -35,7 +35,6 @@ def fit_prompt(
     example: Example,
     documents: Sequence[int],
     by_relevance: bool,
-    stemmer: Stemming = "snowball",
 ) -> FittedPrompt:
     """What does not fit is cut from the end or, `by_relevance`, sentence by sentence."""
     question, candidates = example.question, tuple(example.spelled_choices)
@@ -54,11 +53,11 @@ def fit_prompt(
         kept = _cut(reader, parts, room)
         shortened = kept != parts
         if shortened and by_relevance:
-            kept = _cut(reader, _best_sentences(reader, parts, question, room, stemmer), room)
+            kept = _cut(reader, _best_sentences(reader, parts, question, room), room)
         passages = tuple(text for _, text in kept)
         read = tuple(example.documents[doc] for doc in dict(kept))
         prompt = Prompt(fill(context=" ".join(passages)), question, passages, candidates, read)
-        if not (excess := reader._excess(prompt.text)):
+        if not (excess := reader.excess(prompt.text)):
             return FittedPrompt(prompt, kept, shortened)
         room -= excess
     raise GraphQAError(
@@ -79,12 +78,10 @@ def _cut(reader: Reader, parts: Parts, room: int) -> Parts:
     return kept
 
 
-def _best_sentences(
-    reader: Reader, parts: Parts, question: str, room: int, stemmer: Stemming
-) -> Parts:
+def _best_sentences(reader: Reader, parts: Parts, question: str, room: int) -> Parts:
     sentences = [(doc, s) for doc, text in parts for s in _SENTENCE_BREAK.split(text)]
-    asked = set(stems(_WORD.findall(question), stemmer))
-    hits = [sorted(asked.intersection(stems(_WORD.findall(s), stemmer))) for _, s in sentences]
+    asked = set(stems(_WORD.findall(question)))
+    hits = [sorted(asked.intersection(stems(_WORD.findall(s)))) for _, s in sentences]
     spread = Counter(stem for own in hits for stem in own)
     match = [0, *(sum(idf(spread[s], len(hits), smoothing=0) for s in own) for own in hits), 0]
     # A sentence is hard to read without its neighbours, and a passage without its opening.

@@ -1,10 +1,11 @@
-"""The kinds of folder that graphqa writes: their files, their versions, and the migrations."""
+"""The kinds of folder that graphqa writes: their files and their versions."""
 
 from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
 
 from graphqa.errors import GraphQAError
+from graphqa.storage import migrations
 from graphqa.storage.corpus_format import CORPUS
 from graphqa.storage.files import StrPath
 from graphqa.storage.folders import Fields, FolderFormat, check_writable
@@ -12,44 +13,6 @@ from graphqa.storage.folders import Fields, FolderFormat, check_writable
 WEIGHTS, CHECKPOINT, TENSORBOARD = "model.safetensors", "checkpoint.safetensors", "tensorboard"
 CARD, SEED_PREFIX = "README.md", "seed-"
 _SIGNATURE = b"\n<!-- Once you edit this card, graphqa leaves it alone. "
-
-# What version 1 did without saying so. Later versions record each of these.
-_V1_GRAPHS = {"stemmer": "prefix", "rule_weights": [3, 1, 2, 3, 2, 1, 2, 2, 2, 1, 1, -2]}
-_V1_READERS_BAG = {
-    "channels": 64,
-    "hidden_channels": 32,
-    "hops": 3,
-    "edge_types": 3,
-    "dropout": 0.3,
-    "mean_per_relation": True,
-    "output_states": True,
-    "use_place": True,
-    "use_prior": True,
-    "use_likeness": True,
-    "vector_scale": 0.03,
-}
-
-
-def _store_from_v1(fields: Fields) -> Fields:
-    graphs = fields.pop("blueprint")
-    graphs["settings"] |= _V1_GRAPHS
-    graphs["layout"]["stemmer"] = "prefix"
-    return fields | {"graphs": graphs, "recipe": fields["recipe"] | _V1_GRAPHS}
-
-
-def _run_from_v1(fields: Fields) -> Fields:
-    fields = _store_from_v1(fields)
-    fields["recipe"]["holdout_seed"] = fields["seed"]
-    fields["statistics"] = statistics = fields.pop("facts")
-    if fields["recipe"]["architecture"] == "reader":
-        fields["fingerprints"] = {"reader": statistics.pop("fingerprint")}
-        statistics["bag_settings"] = _V1_READERS_BAG
-    return fields
-
-
-def _index_from_v1(fields: Fields) -> Fields:
-    """Version 2 may hold more arrays, which its checksums name."""
-    return fields
 
 
 def _store_files(folder: Path, manifest: Fields) -> list[str]:
@@ -78,9 +41,21 @@ def holds_our_card(folder: Path) -> bool:
     return content == signed(content.rpartition(_SIGNATURE)[0])
 
 
-STORE = FolderFormat("store", "graphqa build-graphs", _store_files, [_store_from_v1])
-RUN = FolderFormat("run", "graphqa fit", _run_files, [_run_from_v1])
-INDEX = FolderFormat("index", "graphqa index-conceptnet", _array_files, [_index_from_v1])
+STORE = FolderFormat(
+    "store",
+    "graphqa build-graphs",
+    _store_files,
+    [migrations.store_from_v1, migrations.store_from_v2],
+)
+RUN = FolderFormat(
+    "run", "graphqa fit", _run_files, [migrations.run_from_v1, migrations.run_from_v2]
+)
+INDEX = FolderFormat(
+    "index",
+    "graphqa index-triples` or `graphqa index-conceptnet",
+    _array_files,
+    [migrations.index_from_v1],
+)
 FOLDER_FORMATS = (STORE, RUN, INDEX, CORPUS)
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from graphqa.storage.files import write_atomically
 from graphqa.storage.formats import RUN
+from graphqa.storage.migrations import migrated_weights
 
 Weights = dict[str, Tensor]
 
@@ -21,6 +22,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], note: str = "") -> 
 
 
 def read_tensors(path: Path) -> tuple[Weights, str]:
+    """A file of a run, as this version would have written it, and its note."""
     try:
         with safe_open(path, framework="pt") as file:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
@@ -29,7 +31,7 @@ def read_tensors(path: Path) -> tuple[Weights, str]:
             raise SafetensorError("its checksum is wrong")
     except SafetensorError as error:
         raise RUN.damaged(path, str(error)) from error
-    return tensors, metadata["note"]
+    return migrated_weights(tensors, RUN.read_fields(path.parent)), metadata["note"]
 
 
 def _digest(tensors: Mapping[str, Tensor], note: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 import Stemmer
 
@@ -14,7 +14,6 @@ _RUN_PART = 100
 _COLUMNS = ["IDX", "LENGTH", "IS_SPACE"]
 
 SENTENCE_ENDS = frozenset(".!?")
-Stemming = Literal["snowball", "prefix"]
 
 
 @dataclass(frozen=True)
@@ -65,13 +64,9 @@ def content_words(words: Iterable[str]) -> list[str]:
     return [word for word in lowered if word not in ignored and word[0].isalnum()]
 
 
-def stems(words: Iterable[str], stemmer: Stemming = "snowball") -> list[str]:
+def stems(words: Iterable[str]) -> list[str]:
     """The distinct stems of the content words, so that `designer` meets `designed`."""
-    if stemmer == "snowball":
-        return list(dict.fromkeys(snowball(content_words(words))))
-    # Runs of format version 1 were trained on five-letter beginnings.
-    beginnings = (word[:5] if word.isalpha() else word for word in content_words(words))
-    return list(dict.fromkeys(word.removesuffix("s") or word for word in beginnings))
+    return list(dict.fromkeys(snowball(content_words(words))))
 
 
 def snowball(words: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ from graphqa.example import Example
 from graphqa.graphs.builder import GraphBuilder
 from graphqa.graphs.dataset import GraphDataset, GraphList, Graphs, with_edges
 
-Source = Iterable[Example] | Graphs
+Questions = Iterable[Example] | Graphs
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Loader:
 
     Attributes:
         source: Its transform and its choice of edges are applied.
-        builder: Encodes stored graphs, if their store holds no vectors.
+        builder: Completes stored graphs, if their store holds only a part of each.
     """
 
     source: Any
@@ -52,8 +52,10 @@ class Loader:
     def graphs(self, positions: Sequence[int]) -> tuple[list[Data], list[Example]]:
         graphs = [self.source.stored(position) for position in positions]
         examples = [self.source.example(position) for position in positions]
-        if self.builder is not None and "x" not in graphs[0]:
-            graphs = self.builder.completed(graphs, [e.without_gold() for e in examples])
+        if (builder := self.builder) and (builder.completes_on_load or "x" not in graphs[0]):
+            graphs = builder.completed(graphs, [example.without_gold() for example in examples])
+            for example, graph in zip(examples, graphs, strict=True):
+                graph.y = builder.label(example, graph)
         return self.transformed(graphs), examples
 
     def transformed(self, graphs: list[Data]) -> list[Data]:
@@ -83,29 +85,29 @@ class Loader:
                 yield current.result()
 
 
-def as_source(given: Iterable[Example] | Iterable[Data]) -> Source:
+def as_questions(given: Iterable[Example] | Iterable[Data]) -> Questions:
     if isinstance(given, GraphDataset | GraphList | Examples):
         return given
     items: list[Any] = list(given)  # they are read twice
     return GraphList(items) if items and isinstance(items[0], Data) else items
 
 
-def examples_of(source: Source) -> Iterable[Example]:
+def examples_of(source: Questions) -> Iterable[Example]:
     return map(source.example, range(len(source))) if isinstance(source, Graphs) else source
 
 
-def name_of(source: Source) -> str:
+def name_of(source: Questions) -> str:
     if isinstance(source, Graphs):
         return source.name
     return str(source) if isinstance(source, Examples) else "The input"
 
 
-def has_examples(source: Source) -> bool:
+def has_examples(source: Questions) -> bool:
     """False for a user's bare graphs, whose examples are blanks."""
     return not isinstance(source, GraphList) or source.has_examples
 
 
-def count_usable(source: Source, objection: Callable[[Example], str]) -> int:
+def count_usable(source: Questions, objection: Callable[[Example], str]) -> int:
     """Counts the examples, and refuses before any slow work if one lacks what is needed."""
     count = 0
     for example in examples_of(source):

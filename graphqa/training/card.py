@@ -7,7 +7,7 @@ from typing import Any
 
 from graphqa.storage.files import write_atomically
 from graphqa.storage.formats import CARD, holds_our_card, signed
-from graphqa.training.run import RunManifest
+from graphqa.training.trained import RunManifest
 
 logger = logging.getLogger(__name__)
 

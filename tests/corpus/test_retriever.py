@@ -7,12 +7,6 @@ from torch_geometric.data import Batch
 
 import graphqa
 from graphqa import GraphQAError
-from graphqa.corpus.index import CorpusIndex
-from graphqa.corpus.query import Query
-from graphqa.graphs.passages import question_graph
-from graphqa.models.ranking import Ranker
-from graphqa.storage.layout import Layout
-from graphqa.training.retrievers import SHIPPED
 
 
 def makers(count, seed):
@@ -79,7 +73,7 @@ def test_a_graph_is_a_valid_data_whose_only_gold_is_y(files, store, write_lines,
 
 
 def test_a_batch_scores_each_graph_as_it_is_scored_alone(store):
-    model, graphs = graphqa.Run.load(SHIPPED).model, list(graphqa.GraphDataset(store)[:4])
+    model, graphs = graphqa.Run.load("graph").model, list(graphqa.GraphDataset(store)[:4])
     graphs[1] = graphs[1].subgraph(torch.arange(3))
     with torch.no_grad():
         together = model(Batch.from_data_list(graphs), [])
@@ -88,20 +82,17 @@ def test_a_batch_scores_each_graph_as_it_is_scored_alone(store):
 
 
 @pytest.mark.parametrize("settings", [{}, {"graph": "none"}, {"steps": 1}, {"steps": 9}])
-def test_the_fast_ranking_is_the_networks_own(corpus, settings):
-    shipped = graphqa.Run.load(SHIPPED).model
-    layout = Layout(**json.loads((SHIPPED / "run.json").read_text())["graphs"]["layout"])
+def test_the_ranking_has_the_probabilities_of_the_scores(corpus, settings):
+    shipped = graphqa.Run.load("graph").model
+    layout = graphqa.Run.load("graph").graphs.layout
     model = type(shipped)(shipped.settings.model_copy(update=settings), layout, {}).eval()
-    model.load_state_dict(shipped.state_dict(), strict=False)
+    model.start_from(shipped)
     for question in ("In which country did the designer of the Osprey pump grow up?", "Why?"):
-        graph = question_graph(Query(CorpusIndex.load(corpus), question), 48)
+        batch = Batch.from_data_list([graphqa.Corpus(corpus).graph(question)])
         with torch.no_grad():
-            logits, chosen = torch.cat(model.steps(Batch.from_data_list([graph]))).max(1)
-        ranking = Ranker(model).rank(graph)
-        assert ranking.nodes[: len(chosen)] == chosen.tolist()
-        assert sorted(ranking.nodes) == list(range(graph.num_nodes))
-        odds = torch.tensor(ranking.probabilities[: len(chosen)], dtype=torch.double).logit()
-        assert odds.tolist() == pytest.approx(logits.tolist(), abs=1e-2)
+            ranking, chances = model.rank(batch), model.score(batch).sigmoid()
+        assert sorted(ranking.nodes) == list(range(batch.num_nodes))
+        assert ranking.probabilities == pytest.approx(chances[ranking.nodes].tolist())
 
 
 def test_questions_that_name_passages_are_matched_to_a_corpus(cli, corpus, write_lines, tmp_path):

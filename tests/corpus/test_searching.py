@@ -9,15 +9,17 @@ from hypothesis import strategies as st
 
 import graphqa
 from graphqa import Document, GraphQAError
+from graphqa.answering.pipeline import Pipeline
 from graphqa.corpus import vectors
 from graphqa.corpus.index import CorpusSettings
 from graphqa.corpus.indexing import Files, index_in_memory
 from graphqa.corpus.query import Query
-from graphqa.corpus.recall import recall
+from graphqa.corpus.source import Source
 from graphqa.corpus.synonyms import TABLE, likenesses, synonyms
 from graphqa.corpus.terms import FLAG_BITS, encode
 from graphqa.documents.passage import Passage
-from graphqa.training.retrievers import SHIPPED, open_retriever
+from graphqa.runtime.workers import join_workers
+from graphqa.training.trained import SHIPPED
 
 QUESTION = "Where did the designer of the Kestrel pump grow up?"
 
@@ -26,6 +28,11 @@ def plain_index(passages):
     files = Files()
     files.add("", passages)
     return index_in_memory(files, CorpusSettings(encoder="none"))
+
+
+def search(index, question, top_k, retriever="graph"):
+    example = graphqa.Example(id="", question=question.encode(errors="replace").decode())
+    return Pipeline(join_workers(), retriever).search(Source(index), example, top_k).hits
 
 
 WORDS = st.lists(st.sampled_from(["pump", "well", "water", "iron", "valve"]), min_size=1)
@@ -102,14 +109,14 @@ def test_a_file_of_questions_needs_no_documents(cli, corpus, write_lines, tmp_pa
 
 
 def test_mistakes_are_named(cli, corpus, tmp_path):
-    search = ["search", "--corpus", corpus]
-    cli(*search, fails="either --question")
-    cli(*search, "--question", " ", fails="is empty")
-    cli(*search, "--question", "why " * 100_000, fails="the limit is")
-    cli(*search, "--question", "Why?", "--retriever", "grpah", fails="no retriever 'grpah'")
+    command = ["search", "--corpus", corpus]
+    cli(*command, fails="either --question")
+    cli(*command, "--question", " ", fails="is empty")
+    cli(*command, "--question", "why " * 100_000, fails="the limit is")
+    cli(*command, "--question", "Why?", "--retriever", "grpah", fails="no retriever 'grpah'")
     cli("search", "--corpus", tmp_path / "typo", "--question", "Why?", fails="typo")
     with pytest.raises(GraphQAError, match="no vectors"):
-        open_retriever("dense").search(plain_index([Passage("A pump.")]), "Why?", 1)
+        search(plain_index([Passage("A pump.")]), "Why?", 1, "dense")
 
 
 ANY_TEXT = st.lists(
@@ -127,7 +134,7 @@ ANY_TEXT = st.lists(
 )
 def test_any_corpus_and_question_give_a_whole_ranking(texts, question, top_k):
     index = plain_index([Passage(text, title, document=n) for text, title, n in texts])
-    hits = open_retriever().search(index, question, top_k)
+    hits = search(index, question, top_k)
     assert len({hit.number for hit in hits}) == len(hits) <= top_k
     assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
     for rank, hit in enumerate(hits):
@@ -140,7 +147,7 @@ def test_any_corpus_and_question_give_a_whole_ranking(texts, question, top_k):
 
 def test_more_passages_than_the_graph_holds_are_still_given():
     index = plain_index([Passage(f"Pump {n} is old.", document=n) for n in range(120)])
-    hits = open_retriever().search(index, "Which pump is old?", 100)
+    hits = search(index, "Which pump is old?", 100)
     assert len({hit.number for hit in hits}) == 100
 
 
@@ -150,7 +157,7 @@ def test_a_hub_does_not_drown_the_chain():
         Passage("The Kestrel pump of Norway was designed by Ilse Marrow.", "Kestrel pump"),
         Passage("Ilse Marrow spent her childhood in Norway.", document=1),
     ]
-    hits = open_retriever().search(plain_index([*crowd, *chain]), QUESTION, 2)
+    hits = search(plain_index([*crowd, *chain]), QUESTION, 2)
     assert [hit.number for hit in hits] == [5000, 5001]
 
 
@@ -160,14 +167,14 @@ def test_strings_and_documents_are_searched_like_files():
     assert (hit.source, hit.title) == ("texts[1]", "Tarn")
 
 
-def test_the_shipped_retriever_beats_the_baseline_on_questions_it_never_saw(data):
+def test_the_shipped_retriever_beats_the_baseline_on_questions_it_never_saw(
+    data, write_lines, tmp_path
+):
     examples = list(graphqa.read_examples(data / "2wiki/dev.json.gz"))[:40]
-    documents = list({document: None for example in examples for document in example.documents})
-    scores = {
-        name: np.mean(
-            [recall(open_retriever(name).among(documents, e.question, 5), e, 5) for e in examples]
-        )
-        for name in ("graph", "hybrid")
-    }
-    assert scores["graph"] > max(0.93, scores["hybrid"] + 0.1)
-    assert sum(file.stat().st_size for file in [TABLE, *SHIPPED.iterdir()]) < 2_000_000
+    texts = list({document: None for example in examples for document in example.documents})
+    graphqa.index_documents(write_lines(text.model_dump() for text in texts), tmp_path / "corpus")
+    hybrid, graph = graphqa.compare(["hybrid", "graph"], examples, corpus=tmp_path / "corpus")[
+        "runs"
+    ]
+    assert graph["score"] > max(93, hybrid["score"] + 10)
+    assert sum(file.stat().st_size for file in [TABLE, *SHIPPED["graph"].iterdir()]) < 2_000_000

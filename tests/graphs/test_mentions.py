@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphqa.corpus.rule import IndexedDocuments, follow_chains
 from graphqa.text.mentions import find_mentions
 from graphqa.text.names import find_names
 from graphqa.text.tags import tagger_installed
@@ -83,18 +82,3 @@ def test_names_by_capitals():
 @pytest.mark.skipif(not tagger_installed(), reason="spaCy's model is not installed")
 def test_names_by_spacy_leave_out_amounts():
     assert find_names([tokenize(TEXT)], "spacy") == [["Ada Lovelace", "Bank of England"]]
-
-
-def test_a_chain_follows_a_shared_name_past_a_passage_that_only_sounds_right():
-    texts = [
-        "Otto Brill, a designer, grew up in Oss.",
-        "Ilse Marrow spent her childhood in Tarn.",
-        "The Osprey pump was designed by Otto Brill.",
-        "The Kestrel pump was designed by Ilse Marrow.",
-    ]
-    documents = [tokenize(text) for text in texts]
-    passages = IndexedDocuments(documents, [""] * 4, find_names(documents, "capitals"))
-    chain = follow_chains(
-        passages, tokenize("Where did the designer of the Kestrel pump grow up?"), 2
-    )
-    assert (chain.order, chain.parent) == ([3, 1], [-1, 3, -1, -1])

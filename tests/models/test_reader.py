@@ -10,9 +10,7 @@ from graphqa import (
     Run,
     build_graphs,
     fit,
-    read_examples,
 )
-from graphqa.models.reader.selection import in_chain_order, selection_loss
 from graphqa.readers.base import Prompt
 from graphqa.readers.prompts import fit_prompt
 from graphqa.readers.seq2seq import Seq2SeqReader
@@ -72,30 +70,3 @@ def test_a_long_context_is_shortened_but_never_the_question(lm):
 def test_letters_that_the_vocabulary_lacks_are_restored(lm, written, expected):
     ids = lm.tokenizer(written, add_special_tokens=False)["input_ids"]
     assert lm.restore("It was Bjørn Dæhlie. Who?", ids) == expected
-
-
-def test_each_passage_follows_the_one_that_led_to_it():
-    assert in_chain_order([0, 1, 2, 3], parent=[-1, -1, 1, 0]) == [0, 3, 1, 2]
-
-
-def test_without_supporting_facts_the_answers_chain_is_the_label():
-    odds = torch.zeros(3, requires_grad=True)
-    selection_loss(odds, [2, -1, -1], example("in Tarn", "fog", "Ada", answers=["tarn"])).backward()
-    assert (odds.grad < 0).tolist() == [True, False, True]
-
-
-def test_the_rule_finds_more_supporting_paragraphs_than_tfidf(data, tiny_models):
-    examples = list(read_examples(data / "2wiki/dev.json.gz"))[::20]
-    recall = {}
-    for selection in ("rule", "tfidf"):
-        settings = {
-            "model": tiny_models / "t5",
-            "selection": selection,
-            "max_answer_tokens": 1,
-            "names": "capitals",
-        }
-        pairs = zip(Run.load("pretrained", settings).predict(examples), examples, strict=True)
-        recall[selection] = sum(
-            len({*p.evidence} & {*e.supporting}) / len(e.supporting) for p, e in pairs
-        ) / len(examples)
-    assert recall["rule"] > max(0.9, recall["tfidf"] + 0.1)

@@ -15,7 +15,7 @@ import graphqa
 from benchmarks import common
 from graphqa import GraphDataset, GraphQAError, Run, compare, fit, fit_seeds
 from graphqa.metrics import score
-from graphqa.metrics._significance import interval, paired_test
+from graphqa.metrics.significance import interval, paired_test
 
 RELEASED = Path(__file__).parents[1] / "released/v1"
 QUICK = {"epochs": 1, "hops": 1}

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphqa import Document, Example, Hit, read_examples
-from graphqa.api.focus import focused
-from graphqa.api.quotes import spans_to_quote, wish_of
-from graphqa.models.reader.citations import cite, likeliest_set
-from graphqa.models.reader.relevance import DEFAULT_RERANKER, load_reranker
+from graphqa.answering.citations import cite, likeliest_set
+from graphqa.answering.focus import focused
+from graphqa.answering.quotes import intent_of, spans_to_quote
+from graphqa.readers.reranker import DEFAULT_RERANKER, load_reranker
 
 COMMANDS = "The shell has these commands:\n\n- `save` stores the session.\n- `quit` leaves."
 QUOTED = "\n".join(f"> {line}".strip() for line in COMMANDS.splitlines())
@@ -60,7 +60,7 @@ def test_the_set_is_the_best_of_all(values):
     ],
 )
 def test_what_a_question_wishes_for(question, wish):
-    assert wish_of(question) == wish
+    assert intent_of(question) == wish
 
 
 @pytest.mark.parametrize(

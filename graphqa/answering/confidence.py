@@ -1,4 +1,4 @@
-"""The probability that an answer is right, by a logistic model of the signs for and against it."""
+"""The probability that an answer is right, by a logistic model of the evidence for it."""
 
 import json
 import math
@@ -8,11 +8,11 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from graphqa.models.reader.citations import Words
+from graphqa.answering.citations import Words
 from graphqa.readers.base import NO_ANSWER
 
 #: Not every reader or retriever gives these, so a model is fitted for each choice among them.
-OPTIONAL_SIGNS = ("answer_probability", "doubt", "passage_probability")
+OPTIONAL_FEATURES = ("answer_probability", "doubt", "passage_probability")
 
 _NAME = re.compile(r"(?<=\s)[^\w\s]*([A-Z][\w'’.-]*)|(\w+(?:[_.-]\w+)+|[a-z]+[A-Z]\w*)")
 _OPEN_QUESTION = re.compile(r"(?i)\W*(?:\w+ )?(?:what|which|who|whom|whose|where|when|why|how)\b")
@@ -46,7 +46,7 @@ def is_held(question: str, answer: str, evidence: str) -> bool:
     return len(checked & held.stems) >= _LEAST_HELD * len(checked)
 
 
-def signs_of(
+def features_of(
     question: str,
     answer: str,
     *,
@@ -67,7 +67,7 @@ def signs_of(
     asked, answered, held = map(Words.of, (question, answer, evidence))
     names = Words.of(" ".join(names_in(question))).stems
     unknown = Words.of(" ".join(unknown_words)).stems
-    signs = {
+    features = {
         "relevance": relevance,
         "long": len(answer.split()) > _LONGEST_PHRASE,
         "yes_or_no": answered.is_yes_or_no,
@@ -84,17 +84,17 @@ def signs_of(
         "passage_probability": min(filter(None, passage_probabilities), default=None),
     }
     odds = {name: _log_odds(own) for name, own in optional.items() if own is not None}
-    return {name: float(value) for name, value in signs.items()} | odds
+    return {name: float(value) for name, value in features.items()} | odds
 
 
-def confidence(signs: Mapping[str, float]) -> float:
-    weights = _weights()[model_name(signs)]
-    odds = weights["bias"] + sum(weights[name] * value for name, value in signs.items())
+def confidence(features: Mapping[str, float]) -> float:
+    weights = _weights()[model_name(features)]
+    odds = weights["bias"] + sum(weights[name] * value for name, value in features.items())
     return 1 / (1 + math.exp(-odds))
 
 
-def model_name(signs: Mapping[str, float] | Sequence[str]) -> str:
-    return "+".join(["words", *(name for name in OPTIONAL_SIGNS if name in signs)])
+def model_name(features: Mapping[str, float] | Sequence[str]) -> str:
+    return "+".join(["words", *(name for name in OPTIONAL_FEATURES if name in features)])
 
 
 def _log_odds(probability: float) -> float:

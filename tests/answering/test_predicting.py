@@ -6,7 +6,6 @@ import pytest
 import graphqa
 from graphqa import Reader, Reading, Run, register_reader
 from graphqa.graphs import entities
-from graphqa.training.retrievers import SHIPPED
 
 PASSAGES = {
     "Wren lamp": "The Wren lamp is a desk lamp. It was designed by Odo Fell.",
@@ -57,7 +56,9 @@ def test_the_retriever_selects_among_an_examples_own_documents(questions, cli, t
     cli("predict", "pretrained", questions, *SET, "--leaderboard", "--out", tmp_path / "board")
     assert json.loads((tmp_path / "board").read_text())["answer"] == {"1": "Tarn"}
     scores = json.loads(cli("evaluate", "pretrained", questions, *SET, "--json").stdout)
-    assert scores == json.loads(cli("score", tmp_path / "board", questions, "--json").stdout)
+    scored = json.loads(cli("score", tmp_path / "board", questions, "--json").stdout)
+    assert scored.pop("by_type").keys() == scores["by_type"].keys()
+    assert scores.items() > scored.items()
     assert scores["sp_f1"] > 50
 
 
@@ -65,7 +66,7 @@ def test_a_corpus_takes_the_place_of_the_examples_documents(corpus, write_lines,
     blind = write_lines([{"id": "1", "question": QUESTION, "documents": ["It was Vell."]}])
     cli("predict", "pretrained", blind, "--corpus", corpus, *SET, "--out", tmp_path / "out")
     line = json.loads((tmp_path / "out").read_text())
-    assert line.keys() == {"id", "answer", "passages"}
+    assert line.keys() == {"id", "answer", "confidence", "declined", "passages"}
     assert line["answer"] == "Tarn"
     assert [own["title"] for own in line["passages"]][:2] == ["Wren lamp", "Odo Fell"]
 
@@ -84,12 +85,13 @@ def test_recall_counts_the_supporting_passages_that_were_found(corpus, write_lin
 
 def test_a_retriever_gets_only_its_recall(corpus, questions, cli, tmp_path):
     for own in ({"corpus": corpus}, {}):
-        scores = graphqa.evaluate(SHIPPED, questions, **own)
+        scores = graphqa.evaluate("graph", questions, **own)
         del scores["by_type"]
-        assert scores == {"examples": 1, "recall_at_2": 100, "recall_at_5": 100}
-    graphqa.predict(SHIPPED, questions, tmp_path / "out", corpus=corpus)
+        names = ["recall_at_2", "recall_at_5", "recall_at_10", "ndcg_at_10", "mrr"]
+        assert scores == {"examples": 1} | dict.fromkeys(names, 100)
+    graphqa.predict("graph", questions, tmp_path / "out", corpus=corpus)
     assert "answer" not in json.loads((tmp_path / "out").read_text())
-    cli("evaluate", SHIPPED, questions, "--corpus", corpus, "--retriever", "bm25", fails="itself")
+    cli("evaluate", "graph", questions, "--corpus", corpus, "--retriever", "bm25", fails="itself")
 
 
 def test_an_old_run_answers_from_a_corpus(corpus, questions, monkeypatch):
@@ -98,7 +100,7 @@ def test_an_old_run_answers_from_a_corpus(corpus, questions, monkeypatch):
     assert scores["recall_at_5"] == 100
 
 
-def test_predict_skips_what_a_build_skips(write_lines, monkeypatch):
+def test_predict_skips_what_a_build_skips(write_lines, monkeypatch, tmp_path):
     def find_mentions(choices, documents, loose, find=entities.find_mentions):
         if "vell" in choices:
             raise graphqa.errors.TooLarge("it has too many mentions")
@@ -109,14 +111,12 @@ def test_predict_skips_what_a_build_skips(write_lines, monkeypatch):
     data = write_lines(
         record | {"id": other, "candidates": ["Tarn", other]} for other in ("Ely", "Vell", "Rye")
     )
-    settings = {"reader": "knows-tarn", "selection": "rule", "names": "capitals"}
+    graphqa.build_graphs(data, tmp_path / "store", settings={"encoder": "none"}, skip_invalid=True)
+    run = graphqa.fit(tmp_path / "store", tmp_path / "run", settings={"epochs": 0})
     with pytest.raises(graphqa.GraphQAError, match=r"example Vell.*--skip-invalid"):
-        graphqa.predict("pretrained", data, settings=settings)
-    found = graphqa.predict("pretrained", data, settings=settings, skip_invalid=True)
-    assert [prediction.id for prediction in found] == ["Ely", "Rye"]
-    assert (
-        graphqa.evaluate("pretrained", data, settings=settings, skip_invalid=True)["examples"] == 2
-    )
+        graphqa.predict(run, data)
+    assert [found.id for found in graphqa.predict(run, data, skip_invalid=True)] == ["Ely", "Rye"]
+    assert graphqa.evaluate(run, data, skip_invalid=True)["examples"] == 2
 
 
 def test_an_out_that_cannot_be_written_is_noticed_before_any_model_is_loaded(questions, cli):

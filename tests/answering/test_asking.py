@@ -1,6 +1,7 @@
 import gzip
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -249,6 +250,40 @@ def test_a_document_cannot_steer_the_terminal(cli, tmp_path):
     printed = cli("ask", "Who is Zed, at lunch?", tmp_path).stdout
     assert "noon" in printed
     assert not {"\x1b", "\x07"} & set(printed)
+
+
+def test_a_search_cannot_steer_the_terminal_either(cli, tmp_path):
+    notes = {"a\x1b[2J.md": "# Lunch\x1b[1m\n\nIt is \x1b]0;x\x07 at noon.", "b\x1b[2J.doc": "?"}
+    result = cli("search", "--corpus", written(tmp_path, notes), "--question", "When is lunch?")
+    assert "noon" in result.stdout
+    assert ".doc" in result.stderr
+    assert "\ufffd" in result.stdout
+    assert not {"\x1b", "\x07"} & set(result.output)
+
+
+def test_no_output_takes_the_place_of_a_document(cli, scripted, tmp_path, write_lines):
+    scripted("Tromsø", probability=0.9)
+    notes = shutil.copytree(EXAMPLES, tmp_path / "notes")
+    written(notes, {"a.html": "<p>Rain.</p>", "b.jsonl": '{"text": "Snow."}'})
+    graphqa.index_documents(notes, tmp_path / "corpus")
+    before = {path: path.read_bytes() for path in notes.iterdir()}
+    asked = [write_lines([{"question": QUESTION}]), "--corpus", tmp_path / "corpus"]
+    for path in before:
+        cli("ask", QUESTION, notes, "--html", path, fails="no page of graphqa's")
+        cli("search", "--input", *asked, "--out", path, fails="one of your documents")
+        cli("predict", "graph", *asked, "--out", path, fails="one of your documents")
+    assert before == {path: path.read_bytes() for path in notes.iterdir()}
+    for _ in range(2):
+        cli("ask", QUESTION, notes, "--html", notes / "answer.html")
+    assert all("answer.html" not in hit.source for hit in Corpus(notes).search(QUESTION, 20))
+
+
+def test_threads_share_a_corpus_that_has_loaded_nothing_yet():
+    corpus = Corpus(EXAMPLES, settings={"model": "google/flan-t5-small"}, threshold=0)
+    questions = ["Who designed the Kestrel pump?", "Who designed the Osprey pump?"] * 2
+    with ThreadPoolExecutor(4) as threads:
+        answers = [found.answer for found in threads.map(corpus.ask, questions)]
+    assert answers == ["Ilse Marrow", "Otto Brill"] * 2
 
 
 def test_the_page_shows_the_chain_and_text_stays_text(cli, scripted, tmp_path):

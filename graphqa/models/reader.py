@@ -1,13 +1,13 @@
-"""The `reader` recipe: selection, a prompt and a language model, and perhaps BAG's vote."""
+"""The `reader` recipe: a prompt and a language model, and perhaps BAG's vote."""
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
@@ -19,14 +19,17 @@ from graphqa.example import Example, Prediction, canonical
 from graphqa.models.bag import Bag, BagSettings, count_answers
 from graphqa.models.base import Highlight, Model, Statistics, Trace, recorded_calls, require
 from graphqa.models.memories import Enrichment, gate_trace
-from graphqa.models.reader.citations import cite
-from graphqa.models.reader.selection import PassageScorer, Selector, by_retriever, by_rule, by_tfidf
 from graphqa.nn import NOIC
 from graphqa.readers.base import Reading
 from graphqa.readers.prompts import FittedPrompt, fit_prompt
+from graphqa.readers.reranker import DEFAULT_RERANKER
 from graphqa.readers.seq2seq import Seq2SeqReader
 from graphqa.registry import Settings, register_model
 from graphqa.storage.layout import Layout
+from graphqa.text.tfidf import tfidf_order
+
+#: Gives the positions of an example's documents that are to be read, in order.
+Chooser = Callable[[Example], list[int]]
 
 _LOG_ODDS_OF_A_MATCH = 10
 
@@ -47,17 +50,21 @@ _BAG_SETTINGS = BagSettings(
 
 
 class GraphReaderSettings(Settings):
-    adjustable = frozenset({"reader", "graph", "selection", "retriever", "cite", "bag_weight"})
+    adjustable = frozenset(
+        {"reader", "graph", "selection", "retriever", "reranker", "cite", "bag_weight"}
+    )
 
     reader: str = "auto"
     """The kind of language model: seq2seq, chat, extractive, server, or auto to tell by model."""
     graph: Literal["both", "select", "enrich", "none"] = "both"
     """How the graph helps: it selects passages, enriches the encoder's output, or both."""
-    selection: Literal["retriever", "learned", "rule", "tfidf", "given"] = "learned"
-    """Who selects. learned corrects the rule in fit; given reads every document, in order."""
+    selection: Literal["retriever", "tfidf", "given"] = "retriever"
+    """Who selects. tfidf takes as many passages as the retriever; given reads all, in order."""
     retriever: str = "graph"
     """For selection=retriever: graph, bm25, dense, hybrid, or a run of the recipe retriever."""
-    cite: bool = False
+    reranker: str = DEFAULT_RERANKER
+    """The cross-encoder that judges how well a text fits the question."""
+    cite: bool = True
     """Give the sentences that each written answer rests on."""
     bag_weight: NonNegativeFloat = 1.0
     """With candidates, how much the scores of a BAG trained beside it count; 0 for no BAG."""
@@ -77,6 +84,14 @@ class GraphReaderSettings(Settings):
         return str(Path(retriever).resolve()) if is_run else retriever
 
 
+class Read(NamedTuple):
+    """A prediction, with the prompt and the reply behind it."""
+
+    prediction: Prediction
+    prompt: FittedPrompt | None
+    reading: Reading
+
+
 @register_model("reader")
 class GraphReader(Model):
     """Without statistics it is untrained, and has only the language model and its selection."""
@@ -91,16 +106,16 @@ class GraphReader(Model):
         layout: Layout,
         statistics: Statistics,
         reader: Any,
-        retriever: Selector,
+        retriever: Chooser,
     ) -> None:
         super().__init__(settings, layout, statistics)
-        self.lm, self._selector, self.stemmer = reader, retriever, layout.stemmer
+        self.lm, self._choose_documents = reader, retriever
         self.selects = settings.graph in ("select", "both")
-        if self.selects and settings.selection not in ("retriever", "given"):
-            require(layout.passage_features, "chains of passages", "--recipe reader")
+        self.retrieves = self.selects and settings.selection == "retriever"
         parts = set(statistics.get("parts", ()))
         channels, hops = settings.graph_channels, settings.hops
-        if parts - {"lora"}:
+        self.needs_graphs = bool(parts - {"lora"})
+        if self.needs_graphs:
             require(layout.entity_graph, "entity graphs", "--recipe reader")
         if parts & {"lora", "enrichment"} and not isinstance(reader, Seq2SeqReader):
             raise GraphQAError(
@@ -109,7 +124,6 @@ class GraphReader(Model):
             )
         if "lora" in parts:
             reader.add_lora(settings.lora_rank)
-        self.scorer = PassageScorer(layout, channels, hops) if "scorer" in parts else None
         self.bag = None
         if "bag" in parts:
             self.bag = Bag(BagSettings(**statistics["bag_settings"]), layout, statistics["answers"])
@@ -122,7 +136,6 @@ class GraphReader(Model):
         answers = count_answers(example for example in examples if example.candidates)
         wanted = {
             "lora": settings.lora_rank,
-            "scorer": settings.graph in ("select", "both") and settings.selection == "learned",
             "enrichment": settings.graph in ("enrich", "both"),
             "bag": settings.graph != "none" and settings.bag_weight and answers["offers"],
         }
@@ -131,41 +144,48 @@ class GraphReader(Model):
 
     def forward(self, batch: Batch, examples: Sequence[Example]) -> Tensor:
         losses = batch.x.new_zeros(len(examples))
-        if self.scorer is not None:
-            losses = losses + self.scorer.loss(batch, examples)
         if self.bag is not None and (chosen := _with_candidates(examples)):
-            own_losses = self.bag(*_subset(batch, examples, chosen))
-            losses = losses.index_add(0, batch.y.new_tensor(chosen), own_losses)
+            more = self.bag(*self.subset(batch, examples, chosen))
+            losses = losses.index_add(0, batch.y.new_tensor(chosen), more)
         if self.enrichment is not None or self.settings.lora_rank:
             # The small models above need many more steps than the large one can afford.
             share = self.settings.reading_share if self.training else 1
             chosen = torch.randperm(len(examples))[: math.ceil(share * len(examples))].tolist()
-            batch, examples = _subset(batch, examples, chosen)
+            batch, examples = self.subset(batch, examples, chosen)
             blind = [example.without_gold() for example in examples]
-            prompts = [fitted.prompt for fitted in self.prompts(batch, blind)]
+            prompts = [fitted.prompt for fitted in self._prompts(blind, self.select(blind))]
             answers = [example.answers[0] for example in examples]
-            own_losses = self.lm.loss(prompts, answers, **self._enriching(batch, blind))
-            losses = losses.index_add(0, batch.y.new_tensor(chosen), own_losses)
+            more = self.lm.loss(prompts, answers, **self._enriching(batch, blind))
+            losses = losses.index_add(0, batch.y.new_tensor(chosen), more)
         return losses
 
     def predict(self, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
-        fitted = self.prompts(batch, examples)
-        readings = self.lm.read([own.prompt for own in fitted], **self._enriching(batch, examples))
+        return [read.prediction for read in self.read(batch, examples, self.select(examples))]
+
+    def read(
+        self, batch: Batch, examples: Sequence[Example], selected: Sequence[Sequence[int]]
+    ) -> list[Read]:
+        """Answers each example from those of its documents that are selected, in that order."""
+        fitted = self._prompts(examples, selected)
+        readings = self.lm.read(
+            [each.prompt for each in fitted], **self._enriching(batch, examples)
+        )
         votes = self._votes(batch, examples)
         for reading in readings:
             self.counts["answers were stopped at max_answer_tokens"] += reading.cut
             self.counts["replies were empty"] += not reading.answer
-        predictions = []
-        for i, (example, reading, own) in enumerate(zip(examples, readings, fitted, strict=True)):
+        done = []
+        for i, (example, prompt, reading) in enumerate(
+            zip(examples, fitted, readings, strict=True)
+        ):
+            prediction = Prediction(example.id, reading.answer)
             if example.candidates:
                 prediction = self._choose(example, reading, votes.get(i))
-            else:
-                prediction = self._written(example, reading, own.documents)
-            predictions.append(replace(prediction, evidence=own.documents))
-        return predictions
+            done.append(Read(replace(prediction, evidence=prompt.documents), prompt, reading))
+        return done
 
     def trace(self, batch: Batch, example: Example, answer: str) -> Trace:
-        [(prompt, parts, _)] = self.prompts(batch, [example])
+        [(prompt, parts, _)] = self._prompts([example], self.select([example]))
         with recorded_calls(self, NOIC) as calls:
             weighed = []
             if isinstance(self.lm, Seq2SeqReader):
@@ -185,38 +205,45 @@ class GraphReader(Model):
         found.copied = [(word, float(word.casefold() in read)) for word in answer.split()]
         return found
 
-    @torch.no_grad()
-    def prompts(self, batch: Batch, examples: Sequence[Example]) -> list[FittedPrompt]:
+    def select(self, examples: Sequence[Example], choose: Chooser | None = None) -> list[list[int]]:
+        """For each example, the documents to read, in order."""
+        choose = choose or self._choose_documents
+        if self.settings.selection == "given":
+            return [list(range(len(example.documents))) for example in examples]
+        if self.retrieves:
+            return [*map(choose, examples)]
+        return [
+            tfidf_order(example.question, [document.content for document in example.documents])[
+                : len(choose(example)) if self.selects else None
+            ]
+            for example in examples
+        ]
+
+    def subset(
+        self, batch: Batch, examples: Sequence[Example], chosen: list[int]
+    ) -> tuple[Batch, Sequence[Example]]:
+        if self.needs_graphs and chosen != list(range(len(examples))):
+            batch = Batch.from_data_list(batch.index_select(chosen)).to(batch.ptr.device)
+        return batch, [examples[i] for i in chosen]
+
+    def _prompts(
+        self, examples: Sequence[Example], selected: Sequence[Sequence[int]]
+    ) -> list[FittedPrompt]:
         focus = self.selects or self.settings.selection == "given"
         fitted = [
-            fit_prompt(self.lm, example, own, focus and not example.candidates, self.stemmer)
-            for example, own in zip(examples, self._selected(batch, examples), strict=True)
+            fit_prompt(self.lm, example, documents, focus and not example.candidates)
+            for example, documents in zip(examples, selected, strict=True)
         ]
-        self.counts["prompts_cut"] += sum(own.shortened for own in fitted)
+        self.counts["prompts_cut"] += sum(prompt.shortened for prompt in fitted)
         return fitted
-
-    def _selected(self, batch: Batch, examples: Sequence[Example]) -> list[list[int]]:
-        selection = self.settings.selection
-        if selection == "given":
-            return [list(range(len(example.documents))) for example in examples]
-        if not self.selects:
-            return [by_tfidf(example) for example in examples]
-        if selection == "retriever":
-            return [by_retriever(example, self._selector) for example in examples]
-        selected = by_rule(batch, examples, self.scorer if selection == "learned" else None)
-        if selection == "tfidf":  # as many as the rule takes
-            return [by_tfidf(e)[: len(own)] for e, own in zip(examples, selected, strict=True)]
-        return selected
-
-    def _written(self, example: Example, reading: Reading, read: Sequence[int]) -> Prediction:
-        sentences = cite(example, read, reading.answer) if self.settings.cite else None
-        return Prediction(example.id, reading.answer, sentences=sentences)
 
     def _choose(self, example: Example, reading: Reading, votes: Tensor | None) -> Prediction:
         if reading.scores is None:  # this reader cannot rank, so its words must name a candidate
-            likeness = torch.tensor([_likeness(reading.answer, own) for own in example.choices])
-            self.counts["replies named no candidate and got the closest"] += int(likeness.max() < 1)
-            scores = _LOG_ODDS_OF_A_MATCH * likeness
+            similarity = torch.tensor([_similarity(reading.answer, c) for c in example.choices])
+            self.counts["replies named no candidate and got the closest"] += int(
+                similarity.max() < 1
+            )
+            scores = _LOG_ODDS_OF_A_MATCH * similarity
         else:
             scores = torch.tensor(reading.scores)
         if votes is not None:
@@ -233,7 +260,7 @@ class GraphReader(Model):
         chosen = _with_candidates(examples)
         if self.bag is None or self.settings.graph == "none" or not chosen:
             return {}
-        scores = self.bag.choice_log_probabilities(*_subset(batch, examples, chosen)).cpu()
+        scores = self.bag.choice_log_probabilities(*self.subset(batch, examples, chosen)).cpu()
         return dict(zip(chosen, self.settings.bag_weight * scores, strict=True))
 
     def saved_state(self) -> dict[str, Tensor]:
@@ -244,7 +271,7 @@ class GraphReader(Model):
         return settings.graph in ("enrich", "both")
 
 
-def _likeness(reply: str, choice: str) -> float:
+def _similarity(reply: str, choice: str) -> float:
     """Up to 1 for their spelling, and 1 more if the reply holds the choice as whole words."""
     reply = canonical(reply)
     named = re.search(rf"(?<!\w){re.escape(choice)}(?!\w)", reply)
@@ -253,11 +280,3 @@ def _likeness(reply: str, choice: str) -> float:
 
 def _with_candidates(examples: Sequence[Example]) -> list[int]:
     return [i for i, example in enumerate(examples) if example.candidates]
-
-
-def _subset(
-    batch: Batch, examples: Sequence[Example], chosen: list[int]
-) -> tuple[Batch, Sequence[Example]]:
-    if chosen == list(range(len(examples))):
-        return batch, examples
-    return Batch.from_data_list(batch.index_select(chosen)), [examples[i] for i in chosen]

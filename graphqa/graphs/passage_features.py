@@ -1,7 +1,9 @@
 """A question's passage graph as numbers. None belongs to a word, so they carry over to any field.
 
-Trained retrievers depend on these columns: any change needs a new format version of runs.
+A run reads columns by name. So one may be added freely, but a changed one needs a new name.
 """
+
+# ruff: noqa: SIM905
 
 from typing import NamedTuple
 
@@ -29,12 +31,38 @@ from graphqa.runtime.compiling import compiled, inlined
 # or they only belong to one document.
 NAMES, NAMED_BY, SHARES, NEIGHBOURS = range(4)
 
+_END = """topic title opening whole lower_case repeats early terms_near new_terms_near
+    nearest_term""".split()
+_MEANING = "context context_best name name_best".split()
+#: In the order in which they are computed below. A name's first word is its group.
+FEATURE_NAMES = {
+    "x": """bm25 bm25_of_question cosine cosine_gap hybrid_gap bm25_rank cosine_rank hybrid_rank
+        question_length graph_size question_names terms_held terms_in_title terms_in_phrase
+        terms_in_sentence title_asked title_present length name_topic_share name_topic_rarity
+        name_topic_capitals name_opening_share name_opening_rarity name_opening_capitals
+        name_text_share name_text_rarity name_text_capitals name_total""".split(),
+    "walk_x": "walk_direct walk_chance walk_rank".split(),
+    "term_x": """term_share term_rarity term_capital term_in_name term_in_any_name term_position
+        term_follows term_spread term_in_topic term_present""".split(),
+    "matches": "match_count match_topic match_sentence match_synonym match_vector".split(),
+    "edge_attr": [
+        *"""pair_terms_added pair_terms_lost pair_cosine pair_entities pair_adjacent pair_document
+        entity_rarity entity_exclusive entity_asked entity_asked_by_name entity_words
+        entity_second""".split(),
+        *(f"{end}_{name}" for end in ("source", "target") for name in _END),
+        *(f"meaning_{end}_{name}" for end in ("source", "target") for name in _MEANING),
+        "entity_whole",
+        "entity_has_topic",
+    ],
+    "edge_type": "names named_by shares neighbours".split(),
+}
+
 _EDGES_FROM_A_PASSAGE = 10
 _LINKS_OF_A_PAIR = 2
 _NEAR = 8.0  # words
 
 
-class PassageGraph(NamedTuple):
+class PassageFeatures(NamedTuple):
     """
     Attributes:
         x: What each passage has of the question.
@@ -57,7 +85,7 @@ class PassageGraph(NamedTuple):
     edge_mention: np.ndarray
 
 
-def passage_graph(query: Query, walk: Walk) -> PassageGraph:
+def passage_features(query: Query, walk: Walk) -> PassageFeatures:
     index, total, shares, passages = query.index, len(query.terms), query.shares, walk.passages
     asked, term_names = _question_names(query, shares)
     lexical, matches, links, near, meanings = _scan(
@@ -124,7 +152,7 @@ def passage_graph(query: Query, walk: Walk) -> PassageGraph:
     ranks = np.arange(1, len(passages) + 1)
     walked = [walk.direct, np.log(walk.chances + 1e-4) / 3 + 1, ranks**-0.5]
     walk_x = np.column_stack(walked).astype(np.float32)
-    return PassageGraph(x, walk_x, term_x, matches.reshape(len(passages), -1), *edges)
+    return PassageFeatures(x, walk_x, term_x, matches.reshape(len(passages), -1), *edges)
 
 
 def _question_names(query: Query, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,19 +1,20 @@
-"""A trained model, with all that it needs to answer new questions."""
+"""A trained model, with all that it needs to be given new questions."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from threading import Lock
+from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from pydantic import BaseModel, NonNegativeInt, model_validator
 from torch.nn.parameter import is_lazy
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 
 from graphqa.errors import GraphQAError, TooLarge
-from graphqa.example import Example, Prediction
+from graphqa.example import Example
 from graphqa.graphs.builder import GraphBuilder, GraphConfig, build
 from graphqa.graphs.dataset import GraphDataset, GraphList
 from graphqa.graphs.question_graph import channels_of, from_fields
@@ -30,20 +31,22 @@ from graphqa.storage.tensors import read_tensors
 from graphqa.training.batches import (
     Loaded,
     Loader,
-    Source,
-    as_source,
-    count_usable,
+    Questions,
     examples_of,
     in_batches,
     name_of,
 )
 from graphqa.training.loop import Epoch
-from graphqa.training.parts import load_parts
+from graphqa.training.parts import PARTS, Part, load_parts
 from graphqa.training.recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
 Device = str | torch.device | None
+_Result = TypeVar("_Result")
+
+#: The trained runs that come with the package, by the names that stand for them.
+SHIPPED = {"graph": Path(__file__).parent / "shipped_retriever"}
 
 
 class RunManifest(BaseModel):
@@ -79,12 +82,10 @@ def read_weights(folder: Path) -> dict[str, torch.Tensor]:
     return read_tensors(folder / WEIGHTS)[0]
 
 
-class Run:
-    """A trained model. Load one with `Run.load`, once for any number of questions.
+class TrainedModel:
+    """A model with its recipe, and with the builder of the graphs that it was trained on."""
 
-    Attributes:
-        model: The `torch.nn.Module`.
-    """
+    parts: ClassVar[Mapping[str, Part]] = PARTS
 
     def __init__(
         self,
@@ -95,7 +96,7 @@ class Run:
         transformed: bool = False,
     ) -> None:
         self.recipe, self.graphs, self._transformed = recipe, graphs, transformed
-        self.workers = join_workers(device)
+        self.workers, self._building = join_workers(device), Lock()
         self.model = model.to(self.workers.device).eval()
 
     @classmethod
@@ -113,7 +114,9 @@ class Run:
         device = join_workers(device).device
         if folder == "pretrained":
             return cls._pretrained(settings, device)
-        folder = run_folder(folder)
+        folder = (
+            SHIPPED[folder] if isinstance(folder, str) and folder in SHIPPED else run_folder(folder)
+        )
         if not RUN.holds(folder) and (seeds := sorted(folder.glob(f"{SEED_PREFIX}*/"))):
             raise GraphQAError(
                 f"{folder} is a folder of seeds. Name one run, such as {seeds[0]}, or score them "
@@ -127,7 +130,7 @@ class Run:
         recipe = trained.updated(settings)
         recipe.check_differs_only_in(recipe.adjustable(), trained, folder)
         graphs = recipe.graph_config(like=manifest.graphs)
-        parts = load_parts(recipe, device, manifest.fingerprints)
+        parts = load_parts(cls.parts, recipe, device, manifest.fingerprints)
         with own_randomness():
             model = recipe.model_type(
                 recipe.parts["model"], graphs.layout, manifest.statistics, **parts
@@ -143,36 +146,44 @@ class Run:
     @classmethod
     def _pretrained(cls, settings: Mapping[str, Any] | None, device: torch.device) -> Self:
         recipe = Recipe.load("reader").updated(settings)
-        if recipe.to_dict().get("graph") == "none":
-            recipe = recipe.updated({"entity_graph": False, "chains": False})
-        builder, graphs = recipe.graph_config().open(device)
-        parts = load_parts(recipe, device)
+        graphs, parts = recipe.graph_config(), load_parts(cls.parts, recipe, device)
         model = recipe.model_type(recipe.parts["model"], graphs.layout, {}, **parts)
-        run = cls(recipe, graphs, model, device)
-        run.builder = builder
-        return run
+        return cls(recipe, graphs, model, device)
 
     @property
     def settings(self) -> dict[str, Any]:
         """The recipe's name, and the value of each of its settings."""
         return self.recipe.to_dict()
 
-    def predict(self, examples: Iterable[Example] | Iterable[Data]) -> list[Prediction]:
-        """An answer for each example, or each graph, in order. `torchrun`'s workers share them."""
-        source = as_source(examples)
-        total = count_usable(source, lambda example: self.model.objection(example, False))
-        found = []
+    def map(
+        self,
+        work: Callable[[Batch, Sequence[Example]], list[_Result]],
+        questions: Questions,
+        total: int,
+        with_graphs: bool = True,
+    ) -> list[_Result]:
+        """Gives `work` each batch without its gold. The workers' results come back in order."""
+        done = []
         self.model.counts.clear()
         with progress("Answering", total) as advance:
-            for turn, loaded in self.batches(source):
+            for turn, loaded in self._batches(questions, with_graphs and self.model.needs_graphs):
                 blind = loaded.without_gold()
                 with torch.no_grad(), self.autocast():
-                    found.append((turn, self.model.predict(blind.batch, blind.examples)))
+                    done.append((turn, work(blind.batch, blind.examples)))
                 advance(len(loaded.examples))
         for line in describe_losses(self.model.counts):
             logger.info(line)
-        in_order = sorted(self.workers.gather(found), key=lambda pair: pair[0])
-        return [prediction for _, predictions in in_order for prediction in predictions]
+        in_order = sorted(self.workers.gather(done), key=lambda pair: pair[0])
+        return [result for _, results in in_order for result in results]
+
+    def batch_of(self, examples: Sequence[Example], always: bool = False) -> Batch:
+        """Their graphs without any gold, if the model needs graphs or `always` asks for them."""
+        if not (always or self.model.needs_graphs):
+            return Batch()
+        loader = Loader(examples, self.workers.device, self.model.needs_edges)
+        with self._building:
+            graphs = [from_fields(fields) for _, fields in build(self.builder, examples)]
+        return loader.collate(self.checked(loader.transformed(graphs)), ()).without_gold().batch
 
     def autocast(self) -> torch.autocast:
         return autocast(self.workers.device, self.recipe.training.precision)
@@ -185,10 +196,17 @@ class Run:
             graphs = GraphConfig(builder=graphs.builder, settings=graphs.settings | bare)
         return graphs.open(self.workers.device)[0]
 
-    def batches(self, source: Source) -> Iterator[tuple[int, Loaded]]:
+    def _batches(self, source: Questions, with_graphs: bool) -> Iterator[tuple[int, Loaded]]:
         """This worker's batches, each with its turn among all workers' work."""
         workers, size = self.workers, self.recipe.training.batch_size
         mine = (workers.rank, None, workers.count)
+        if not with_graphs:
+            examples = iter(examples_of(source))
+            for turn, chunk in islice(
+                enumerate(iter(lambda: [*islice(examples, size)], [])), *mine
+            ):
+                yield turn, Loaded(Batch(), chunk)
+            return
         stored = isinstance(source, GraphDataset) and source.config.matches(self.graphs)
         builder = self.builder if stored and not source.config.is_complete else None  # type: ignore[union-attr]
         loader = Loader(source, workers.device, self.model.needs_edges, builder)
@@ -201,7 +219,7 @@ class Run:
         if stored or isinstance(source, GraphList):
             for turn, batch in islice(enumerate(in_batches(range(len(loader)), size)), *mine):
                 graphs, examples = loader.graphs(batch)
-                yield turn, loader.collate(self._checked(graphs), examples)
+                yield turn, loader.collate(self.checked(graphs), examples)
             return
         self.builder.counts.clear()
         skip_invalid = getattr(source, "skip_invalid", False)
@@ -210,15 +228,17 @@ class Run:
             try:
                 while pairs := list(islice(built, size)):
                     graphs = loader.transformed([from_fields(fields) for _, fields in pairs])
-                    yield turn, loader.collate(self._checked(graphs), [e for e, _ in pairs])
+                    yield turn, loader.collate(self.checked(graphs), [e for e, _ in pairs])
             except TooLarge as error:
                 advice = "Shorten it, or pass --skip-invalid."
                 raise GraphQAError(f"{name_of(source)}, {error}. {advice}") from None
         self.model.counts.update(self.builder.counts)
 
-    def _checked(self, graphs: list[Data]) -> list[Data]:
+    def checked(self, graphs: list[Data]) -> list[Data]:
+        """The graphs, if their fields are as wide as those that the model was trained on."""
         trained, found = self.graphs.layout.channels, channels_of(graphs[0])
-        for name in trained if self.model.needs_encoders else ():
+        by_name = self.graphs.layout.feature_names if self.model.reads_by_name else ()
+        for name in trained.keys() - by_name if self.model.needs_encoders else ():
             if found.get(name) != trained[name]:
                 raise GraphQAError(
                     f"The run was trained on graphs whose '{name}' has {trained[name]} channels, "

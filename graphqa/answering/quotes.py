@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from graphqa.answering.citations import Words
+from graphqa.answering.outcome import Excerpt
+from graphqa.corpus.hits import Hit
 from graphqa.corpus.index import CorpusIndex
-from graphqa.corpus.search import Hit
-from graphqa.example import Document
-from graphqa.models.reader.citations import Words
 from graphqa.text.sentences import BlockSpan, Span, blocks, sentence_spans
 from graphqa.text.tokens import stop_words
 
-Wish = Literal["steps", "list"]
+Intent = Literal["steps", "list"]
 #: The log-odds that each text answers the question.
 Relevance = Callable[[list[str]], list[float]]
 
@@ -44,34 +44,15 @@ _NEARLY_AS_RELEVANT = 3.0
 _MOST_PASSAGES = 20  # of a list, on either side of the one that was found
 
 
-class Stretch(NamedTuple):
-    """A part of a passage's text."""
-
-    hit: Hit
-    start: int
-    end: int
-
-    @property
-    def text(self) -> str:
-        return self.hit.text[self.start : self.end]
-
-    @property
-    def document(self) -> Document:
-        return Document(title=self.hit.document.title, text=self.text)
-
-    def part(self, start: int, end: int) -> "Stretch":
-        return Stretch(self.hit, self.start + start, self.start + end)
-
-
 class Quotation(NamedTuple):
-    """`text` is the stretches, under their heading if that names what they describe."""
+    """`text` is the excerpts, under their heading if that names what they describe."""
 
     text: str
-    stretches: list[Stretch]
+    excerpts: list[Excerpt]
     cut: bool
 
 
-def wish_of(question: str) -> Wish | None:
+def intent_of(question: str) -> Intent | None:
     """Whether a question asks for steps or for several things, by its grammar."""
     if _STEPS.search(question):
         return "steps"
@@ -85,30 +66,30 @@ def quote(question: str, index: CorpusIndex, hit: Hit, relevance: Relevance) -> 
     before, after = (list(_rest_of_list(index, hit, step)) for step in (-1, 1))
     hits = [*reversed(before), hit, *after]
     starts = [0, *(_continues_at(one.text, other.text) or 0 for one, other in pairwise(hits))]
-    run = [Stretch(own, start, len(own.text)) for own, start in zip(hits, starts, strict=True)]
+    run = [Excerpt(own, start, len(own.text)) for own, start in zip(hits, starts, strict=True)]
     text, title = "\n".join(own.text for own in run), hit.document.title
     spans = spans_to_quote(question, title, text, relevance)
-    if not (stretches := [own for span in spans for own in _within(run, *span)]):
+    if not (excerpts := [own for span in spans for own in _within(run, *span)]):
         return None
-    quoted = "\n".join(own.text.rstrip() for own in stretches)
+    quoted = "\n".join(own.text.rstrip() for own in excerpts)
     heading = (hit.title, *hit.headings)[-1]
     if _IDENTIFIER.fullmatch(heading) and not Words.of(f"{question} {quoted}").holds(
         Words.of(heading)
     ):
         quoted = f"{heading}\n\n{quoted}"
-    return Quotation(quoted, stretches, _MOST_PASSAGES in (len(before), len(after)))
+    return Quotation(quoted, excerpts, _MOST_PASSAGES in (len(before), len(after)))
 
 
 def spans_to_quote(question: str, title: str, text: str, relevance: Relevance) -> list[Span]:
     """There are none if a list is asked for, and the part that fits the question has no list."""
-    wish, units = wish_of(question), list(_units(text))
-    if wish is None or not units:
+    intent, units = intent_of(question), list(_units(text))
+    if intent is None or not units:
         return []
     texts = [text[unit[0].start : unit[-1].end] for unit in units]
     odds = relevance([f"{title}: {own}" for own in texts]) if len(units) > 1 else [0.0]
     ranked = sorted(range(len(units)), key=lambda at: -odds[at])
     close = [at for at in ranked if odds[at] > odds[ranked[0]] - _NEARLY_AS_RELEVANT]
-    if wish == "list":
+    if intent == "list":
         if listed := [at for at in close if len(_entries(units[at])) > 1]:
             return _entries_asked_for(question, title, text, units[listed[0]])
         series = [at for at in close if _SERIES.search(texts[at])]
@@ -122,12 +103,12 @@ def spans_to_quote(question: str, title: str, text: str, relevance: Relevance) -
     return [(units[first][0].start, units[last][-1].end)]
 
 
-def series_around(answer: str, stretch: Stretch) -> Stretch | None:
+def series_around(answer: str, excerpt: Excerpt) -> Excerpt | None:
     """The sentence in which a reader's answer is only one of several things."""
-    for start, end in sentence_spans(stretch.text):
-        before, found, after = stretch.text[start:end].partition(answer)
+    for start, end in sentence_spans(excerpt.text):
+        before, found, after = excerpt.text[start:end].partition(answer)
         if found and (_JOINED_BEFORE.search(before[-12:]) or _JOINED_AFTER.match(after)):
-            return stretch.part(start, end)
+            return excerpt.part(start, end)
     return None
 
 
@@ -140,7 +121,7 @@ def _entries_asked_for(question: str, title: str, text: str, unit: list[BlockSpa
     is_numbered = text[spans[0][0]].isdigit()
     if is_numbered or max(shares) < Words.of(lead).share_of(asked) + _TELLING_SHARE:
         return [(unit[0].start, unit[-1].end)]
-    if wish_of(question) == "list" and shares.count(max(shares)) == 1 and min(shares) > 0:
+    if intent_of(question) == "list" and shares.count(max(shares)) == 1 and min(shares) > 0:
         return [(unit[0].start, unit[-1].end)]  # several were asked for, and each has some claim
     return [span for span, share in zip(spans, shares, strict=True) if share == max(shares)]
 
@@ -172,8 +153,8 @@ def _continues_at(previous: str, text: str) -> int | None:
     return text.rfind("\n", 0, first.start) + 1
 
 
-def _within(run: Sequence[Stretch], start: int, end: int) -> Iterator[Stretch]:
-    """The parts of some stretches that a span of their joined lines covers."""
+def _within(run: Sequence[Excerpt], start: int, end: int) -> Iterator[Excerpt]:
+    """The parts of some excerpts that a span of their joined lines covers."""
     at = 0
     for own in run:
         first, last = max(start - at, 0), min(end - at, own.end - own.start)

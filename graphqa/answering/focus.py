@@ -7,10 +7,10 @@ then takes whichever of them is worded most like the question.
 from collections.abc import Sequence
 from itertools import pairwise
 
-from graphqa.api.quotes import Stretch
-from graphqa.corpus.search import Hit
-from graphqa.models.reader.citations import Words
-from graphqa.models.reader.confidence import names_in
+from graphqa.answering.citations import Words
+from graphqa.answering.confidence import names_in
+from graphqa.answering.outcome import Excerpt
+from graphqa.corpus.hits import Hit
 from graphqa.text.names import opening_topic
 from graphqa.text.sentences import blocks
 from graphqa.text.tokens import tokenize
@@ -18,20 +18,20 @@ from graphqa.text.tokens import tokenize
 _OPENING_CHARACTERS = 200
 
 
-def focused(question: str, chain: Sequence[Hit]) -> list[Stretch]:
+def focused(question: str, chain: Sequence[Hit]) -> list[Excerpt]:
     """Each passage, less the paragraphs at its ends about subjects that nothing leads to."""
     names = Words.of(" ".join(names_in(question))).stems
-    said, stretches = question, []
+    said, excerpts = question, []
     for hit in chain:
-        stretches.append(_led_to(hit, Words.of(said), names))
-        said += f"\n{stretches[-1].text}"
-    return stretches
+        excerpts.append(_led_to(hit, Words.of(said), names))
+        said += f"\n{excerpts[-1].text}"
+    return excerpts
 
 
-def _led_to(hit: Hit, said: Words, names: frozenset[str]) -> Stretch:
+def _led_to(hit: Hit, said: Words, names: frozenset[str]) -> Excerpt:
     subjects = _subjects(hit.text)
     if not any(map(said.holds, subjects.values())):
-        return Stretch(hit, 0, len(hit.text))
+        return Excerpt(hit, 0, len(hit.text))
     bounds = [0, *list(subjects)[1:], len(hit.text)]  # what comes first joins the first subject
     parts = [Words.of(hit.text[start:end]) for start, end in pairwise(bounds)]
     about = list(subjects.values())
@@ -42,7 +42,7 @@ def _led_to(hit: Hit, said: Words, names: frozenset[str]) -> Stretch:
             for other, part in enumerate(parts)
             if other not in kept and (parts[at].holds(about[other]) or part.holds(about[at]))
         ]
-    return Stretch(hit, bounds[min(kept)], bounds[max(kept) + 1])
+    return Excerpt(hit, bounds[min(kept)], bounds[max(kept) + 1])
 
 
 def _subjects(text: str) -> dict[int, Words]:

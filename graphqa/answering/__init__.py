@@ -1,0 +1,1 @@
+"""The one pipeline: search, read, quote, cite and decline."""

@@ -1,1 +1,0 @@
-"""A pretrained reader, for which a graph selects the passages."""
