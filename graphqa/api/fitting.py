@@ -110,8 +110,8 @@ def fit(
             transformed=train.transform is not None,
             finished=False,
             metric=main_metric(parts[0].example(0)),
-            best_epoch=0,
-            history=[],
+            best_epoch=earlier.best_epoch if earlier else 0,
+            history=earlier.history if earlier else [],
             statistics=known.statistics
             if (known := earlier or start)
             else chosen.model_type.gather_statistics(own, examples_of(parts[0])),
