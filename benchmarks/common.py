@@ -79,6 +79,20 @@ def built(name: str, inputs: Path | Sequence[Path], **arguments: Any) -> Path:
     return store
 
 
+def indexed(name: str, paths: Path, **settings: Any) -> Path:
+    """The corpus of these files in WORK, built or brought up to date."""
+    graphqa.index_documents(paths, WORK / name, settings=settings, prune=True)
+    return WORK / name
+
+
+def written(path: Path, text: str) -> Path:
+    """A file that is as it should be is left alone, so that what was built of it still holds."""
+    if not path.exists() or path.read_bytes() != text.encode():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    return path
+
+
 def fitted(name: str, store: Any, **arguments: Any) -> Path:
     """The run of this store and these arguments, trained or resumed unless it is finished."""
     run = kept(name, store, arguments, _recipe(arguments.get("recipe")))

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import graphqa
-from benchmarks.common import DATA, WORK, print_table
+from benchmarks.common import DATA, WORK, print_table, written
 
 FIELDS = ("news", "regulation", "science", "conversations")
 _SOURCE, _WRITTEN = DATA / "fields", WORK / "fields"
@@ -50,15 +50,15 @@ def _news(split: str) -> list[QuestionSet]:
     """An article is a page, which graphqa cuts. Questions that have no evidence are left out."""
     folder = _WRITTEN / "news"
     for number, article in enumerate(_records("multihop-rag/corpus.jsonl.gz")):
-        page = _page(article["title"], article["body"].splitlines())
-        _write(folder / "articles" / f"{number:03}.html", page)
+        html = page(article["title"], article["body"].splitlines())
+        written(folder / "articles" / f"{number:03}.html", html)
     asked = [
         q | {"id": f"news-{n}"} for n, q in enumerate(_records("multihop-rag/questions.jsonl.gz"))
     ]
     part = {"train": asked[:-_NEWS_TESTED], "test": asked[-_NEWS_TESTED:]}[split]
     for fact in (fact for question in part for fact in question["evidence_list"]):
         fact["title"] = " ".join(fact["title"].split())  # as a page's title is read
-    _write(folder / f"{split}.jsonl", _json_lines(q for q in part if q["evidence_list"]))
+    written(folder / f"{split}.jsonl", json_lines(q for q in part if q["evidence_list"]))
     return [QuestionSet("news", folder / "articles", folder / f"{split}.jsonl")]
 
 
@@ -82,7 +82,7 @@ def _conversation(sample: dict[str, Any]) -> QuestionSet:
         day = datetime.strptime(talk[f"{session}_date_time"], "%I:%M %p on %d %B, %Y")
         title = f"{talk['speaker_a']} and {talk['speaker_b']}, {day.day} {day:%B %Y}"
         said = {turn["dia_id"]: _turn(turn) for turn in talk[session]}
-        _write(folder / "sessions" / f"{day:%Y-%m-%d-%H%M}.html", _page(title, said.values()))
+        written(folder / "sessions" / f"{day:%Y-%m-%d-%H%M}.html", page(title, said.values()))
         turns |= {id: {"title": title, "text": text} for id, text in said.items()}
     questions = []
     for number, asked in enumerate(sample["qa"]):
@@ -93,7 +93,7 @@ def _conversation(sample: dict[str, Any]) -> QuestionSet:
                 {"id": f"{name}-{number}", "question": asked["question"], "answer": asked["answer"]}
                 | {"question_type": _LOCOMO_TYPES[asked["category"]], "relevant_passages": gold}
             )
-    _write(folder / "questions.jsonl", _json_lines(questions))
+    written(folder / "questions.jsonl", json_lines(questions))
     return QuestionSet(name, folder / "sessions", folder / "questions.jsonl")
 
 
@@ -106,21 +106,14 @@ def _records(name: str) -> Iterator[dict[str, Any]]:
     return map(json.loads, gzip.decompress((_SOURCE / name).read_bytes()).splitlines())
 
 
-def _json_lines(records: Iterable[dict[str, Any]]) -> str:
+def json_lines(records: Iterable[dict[str, Any]]) -> str:
     return "".join(json.dumps(record) + "\n" for record in records)
 
 
-def _page(title: str, paragraphs: Iterable[str]) -> str:
+def page(title: str, paragraphs: Iterable[str]) -> str:
     """HTML, since Markdown would take some of the text's own characters for markup."""
     body = "".join(f"<p>{escape(text)}</p>\n" for text in paragraphs if text.strip())
     return f'<meta charset="utf-8"><title>{escape(title)}</title>\n<body>\n{body}</body>\n'
-
-
-def _write(path: Path, text: str) -> None:
-    """A file that is as it should be is left alone, so that its corpus stays up to date."""
-    if not path.exists() or path.read_bytes() != text.encode():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode())
 
 
 def _row(field: str, split: str) -> tuple[str, str, int, int, int]:
