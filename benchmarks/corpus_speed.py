@@ -5,6 +5,7 @@ Times are processor seconds on one thread.
 
 import gzip
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,8 +20,10 @@ import graphqa
 from benchmarks.common import DATA, measured, print_tables, race
 from benchmarks.retrieval import pooled
 from graphqa.corpus import indexing, vectors
-from graphqa.corpus.index import CorpusIndex, CorpusSettings, Rows
+from graphqa.corpus.index import CorpusIndex, CorpusSettings
+from graphqa.corpus.live import LiveIndex
 from graphqa.corpus.query import Query
+from graphqa.corpus.rows import Rows, content
 from graphqa.corpus.sources import Listing, Sources
 from graphqa.documents.passage import Passage
 
@@ -43,27 +46,28 @@ def building() -> Iterator[list[str]]:
         notes.mkdir()
         for number, record in enumerate(records):
             (notes / f"{number}.md").write_text("# {title}\n\n{text}\n".format(**record))
+        os.environ["GRAPHQA_CACHE"] = name
         graphqa.index_documents(notes / "0.md", Path(name) / "warm-up")
         build = seconds(lambda: graphqa.index_documents(notes, corpus, jobs=1))
         index = CorpusIndex.load(corpus)
-        texts = [indexing.content(index.passage(number)[1]) for number in range(len(index))]
+        texts = [content(index.passage(number)[1]) for number in range(len(index))]
         embed = seconds(lambda: peer.encode(texts, show_progress_bar=False))
-        yield [
-            f"index {len(index):,} passages",
-            f"{build:.1f}",
-            f"{embed:.1f}",
-            f"{build / embed:.2f}",
-        ]
+        yield _row(f"index {len(index):,} passages", build, embed)
+        live, question = LiveIndex(corpus), "Who founded the company?"
+        times = race(
+            {"check": live.current, "search": lambda: Query(index, question).by_both(5)}, 50
+        )
+        yield _row("check the files, beside a hybrid search", times["check"], times["search"])
         for number in range(0, FILES, 100):
             with (notes / f"{number}.md").open("a") as file:
                 file.write("It was revised.\n")
+        yield _row("follow 1% in memory, beside the build", seconds(live.current), build)
         update = seconds(lambda: graphqa.index_documents(notes, corpus, jobs=1))
-        yield [
-            "update 1%, beside the build",
-            f"{update:.2f}",
-            f"{build:.1f}",
-            f"{update / build:.3f}",
-        ]
+        yield _row("update 1%, beside the build", update, build)
+
+
+def _row(label: str, ours: float, beside: float) -> list[str]:
+    return [label, f"{ours:.3g}", f"{beside:.3g}", f"{ours / beside:.2g}"]
 
 
 def searching() -> Iterator[list[str]]:

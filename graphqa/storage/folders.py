@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import to_json
 
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.storage.files import (
@@ -65,7 +64,7 @@ class FolderFormat:
 
     def write_manifest(self, folder: Path, manifest: BaseModel) -> None:
         fields = {"format_version": self.version, **manifest.model_dump(mode="json")}
-        write_atomically(folder / self.manifest_name, to_json(fields, indent=1))
+        write_atomically(folder / self.manifest_name, json.dumps(fields, indent=1).encode())
 
     def read_manifest(self, folder: Path, schema: type[_Schema]) -> _Schema:
         with self.damage_named(folder):
@@ -107,7 +106,8 @@ class FolderFormat:
         """Refuses to replace one of our folders unasked, and anything else at all."""
         if (staging_folder(out) / _JOURNAL).exists():
             with sole_writer(out):
-                self._follow_journal(out)
+                if (staging_folder(out) / _JOURNAL).exists():  # its writer may just have finished
+                    self._follow_journal(out)
         if self.written_files(out):
             if not overwrite:
                 raise GraphQAError(

@@ -89,6 +89,11 @@ def test_a_copied_project_follows_its_own_files(project, tmp_path_factory):
     assert graphqa.index_documents(out=copy / "corpus")["files_read"] == 1
 
 
+def test_a_path_need_not_be_unicode(notes, tmp_path):
+    graphqa.index_documents(notes.rename(tmp_path / "caf\udce9"), tmp_path / "c", settings=PLAIN)
+    assert graphqa.index_documents(out=tmp_path / "c")["files_read"] == 0
+
+
 def test_new_parsers_read_every_file_again(project, monkeypatch):
     monkeypatch.setattr(indexing, "PARSER_VERSION", indexing.PARSER_VERSION + 1)
     assert [graphqa.index_documents(out="corpus")["files_read"] for _ in range(2)] == [6, 0]
