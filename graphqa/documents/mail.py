@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from email import message_from_bytes, policy
 from email.utils import parsedate_to_datetime
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from graphqa.documents.html import read_html
 from graphqa.documents.markdown import read_text
 from graphqa.documents.outline import Block, Outline, Unreadable, one_line, some
 
-_SEPARATOR = re.compile(rb"From \S+ +\w{3},? .*\d:\d\d")
+_HEADER = re.compile(rb"(?i)(from|to|date|subject|received|return-path|\w+-[\w-]+): ")
+_DATED = re.compile(rb"From \S+ +\w{3},? .*\d:\d\d")
 
 
 def read_mail(path: Path) -> list[Outline]:
@@ -56,8 +57,10 @@ def _messages(path: Path) -> Iterator[bytes]:
     lines: list[bytes] = []
     is_box = False
     with path.open("rb") as file:
-        for line in chain([file.readline().removeprefix(b"\xef\xbb\xbf")], file):
-            if (is_box or not lines) and _SEPARATOR.match(line):
+        first = file.readline().removeprefix(b"\xef\xbb\xbf")
+        for line, following in pairwise(chain([first], file, [b""])):
+            may_begin = (is_box or not lines) and line.startswith(b"From ")
+            if may_begin and (_DATED.match(line) or _HEADER.match(following)):
                 yield from [b"".join(lines)] * bool(lines)
                 lines, is_box = [], True
             elif lines or line.strip():

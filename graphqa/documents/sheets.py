@@ -3,6 +3,7 @@
 import datetime
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,7 +31,10 @@ except ImportError:
         "a workbook, which needs the office extra. Run: pip install 'graphqa[office]'."
     ) from None
 
-_MAX_XML_BYTES = 400_000_000
+# It warns of the styles and extensions that it would lose if it saved the file.
+warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
+
+_MAX_XML_BYTES, _MAX_PLACES = 400_000_000, 30_000_000
 _DEFAULT_NAME = re.compile(r"(Sheet|Tabelle|Feuil|Hoja) ?\d*")
 
 
@@ -107,7 +111,7 @@ def _cells(sheet: Any, xml: bytes, left_out: Counter[str]) -> Cells:
         element.clear()
     cells: Cells = {}
     sheet.reset_dimensions()
-    for cell in (cell for row in sheet.iter_rows() for cell in row if cell.value is not None):
+    for cell in _filled(sheet):
         if cell.column in hidden_columns or (cell.row in hidden_rows and cell.row not in filtered):
             left_out["hidden cells"] += 1
         elif text := _shown(cell, rich.get(cell.coordinate, cell.value), left_out):
@@ -120,6 +124,15 @@ def _cells(sheet: Any, xml: bytes, left_out: Counter[str]) -> Cells:
                 if row in cells:
                     cells[row].setdefault(left, cells[top][left])
     return cells
+
+
+def _filled(sheet: Any) -> Iterator[Any]:
+    """openpyxl makes up every place above and to the left of a cell, so those count too."""
+    places = 0
+    for row in sheet.iter_rows():
+        if (places := places + len(row) + 10) > _MAX_PLACES:
+            raise Unreadable("too large, or has stray cells far from the rest. Split it.")
+        yield from (cell for cell in row if cell.value is not None)
 
 
 def _shown(cell: Any, value: Any, left_out: Counter[str]) -> str:

@@ -118,7 +118,7 @@ def _paragraphs(body: Element, *, bulleted: bool = False) -> Iterator[Block]:
         if not (text := drawn_text(paragraph)):
             continue
         bullets = {tag(setting): setting for setting in paragraph.iterfind("{*}pPr/*")}
-        level = next((int(own.get("lvl", 0)) for own in paragraph.iterfind("{*}pPr")), 0)
+        level = next((min(int(own.get("lvl", 0)), 8) for own in paragraph.iterfind("{*}pPr")), 0)
         numbered = bullets.get("buAutoNum")
         counts = Counter({at: n for at, n in counts.items() if at < level + (numbered is not None)})
         if numbered is not None:

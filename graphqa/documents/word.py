@@ -149,7 +149,12 @@ class _Document:
                 if "position" in look and text.strip().isdecimal():
                     rise = float(look["position"].rstrip("pt"))
                     shift = shift or (rise > 3) - (rise < -3)
-                yield shift, in_font(text, child.get(f"{_W}font") or look.get("ascii", ""))
+                yield (
+                    shift,
+                    in_font(
+                        text, child.get(f"{_W}font") or look.get("ascii", look.get("hAnsi", ""))
+                    ),
+                )
             elif name in _CHARACTERS or name in ("oMath", "checkBox", "ddList"):
                 yield 0, _CHARACTERS.get(name) or (equation if name == "oMath" else _choice)(child)
             elif name in ("footnoteReference", "endnoteReference"):
@@ -240,7 +245,7 @@ class _Numbering:
         """The paragraph's marker, which is empty outside a list, and its level from 0."""
         counts, levels = self._lists.get(paragraph.get("numId", ""), ({}, {}))
         linked = (at for at in levels if levels[at].get("pStyle", "?") == paragraph.get("pStyle"))
-        at = int(paragraph.get("ilvl") or next(linked, 0))
+        at = min(int(paragraph.get("ilvl") or next(linked, 0)), 8)
         if (level := levels.get(at)) is None:
             return "-" * (paragraph.get("numId", "0") != "0"), at
         for above in range(at):

@@ -108,6 +108,14 @@ def test_what_a_workbook_hides_is_counted(read_book):
         assert cause in " ".join(losses)
 
 
+def test_a_stray_cell_cannot_make_a_sheet_endless(read_book):
+    book = workbook()
+    for line in range(1, 2000):
+        book.active.cell(line, 16_000, "x")
+    with pytest.raises(GraphQAError, match="stray cells"):
+        read_book(book)
+
+
 def test_without_the_extra_the_message_names_it(read_book, monkeypatch):
     monkeypatch.delitem(sys.modules, "graphqa.documents.sheets", raising=False)
     monkeypatch.setitem(sys.modules, "openpyxl", None)
