@@ -5,6 +5,7 @@ python -m benchmarks.documents [words] [growth] [time]
 `words` calls only `read_passages`, so it also runs with another version of graphqa on the path.
 """
 
+import gc
 import json
 import re
 import sys
@@ -40,6 +41,7 @@ def seconds(job: Callable[[], object], runs: int = 3) -> float:
     """The least processor time."""
     times = []
     for _ in range(runs):
+        gc.collect()
         start = time.process_time()
         job()
         times.append(time.process_time() - start)
