@@ -19,7 +19,7 @@ from graphqa.documents.typography import from_runs, in_font, shown_number
 RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
 # Office wraps an encrypted file, and wrote its older ones, in this container.
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
-_STRICT = re.compile(rb"""(?<=["'])http://purl\.oclc\.org/ooxml/(\w+)/""")
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/(?=[\w/]+[\"'])")
 # Real documents pack at about 10 to 1. One that packs far better is refused from a lower size.
 _MAX_PACKING, _MAX_PACKED_WELL_BYTES = 100, 30_000_000
 

@@ -5,9 +5,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
-from ctypes import byref, c_double, c_ushort, create_string_buffer
+from ctypes import byref, c_double, c_float, c_ushort, create_string_buffer
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, islice, pairwise
+from itertools import chain, groupby, pairwise
 from statistics import mode
 from typing import Any
 
@@ -97,7 +97,7 @@ def page_lines(page: pdfium.PdfPage, number: int) -> tuple[list[Line], int]:
     for text, box in _form_fields(page):
         _fill_in(words, text, box)
     lines, slope = [], mode([word.font.sin for word in words] or [0])
-    for row in _split(words, lambda row, word: any(_is_level(w, word) for w in row[:-4:-1])):
+    for row in _split(words, _is_of_row):
         is_mixed = bool(_RIGHT_TO_LEFT.search("".join(word.text for word in row)))
         parts = _split(_by_place(row) if is_mixed else row, _goes_on)
         for line in (_line(part, number, is_mixed=is_mixed) for part in parts):
@@ -211,10 +211,14 @@ def _with_accents(text: str, text_page: pdfium.PdfTextPage) -> list[str]:
 
 def _struck(page: pdfium.PdfPage, text_page: pdfium.PdfTextPage) -> Iterator[list[int]]:
     """The characters under each thin line that begins and ends with them, at half their height."""
-    paths = page.get_objects([raw.FPDF_PAGEOBJ_PATH], max_depth=1)
-    boxes = (path.get_bounds() for path in paths)
-    rules = (box for box in boxes if box[3] - box[1] < 3 < box[2] - box[0])
-    for left, bottom, right, top in islice(rules, _MAX_RULES):
+    edges, rules = [c_float() for _ in range(4)], []
+    for index in range(raw.FPDFPage_CountObjects(page)):
+        drawn = raw.FPDFPage_GetObject(page, index)
+        is_path = raw.FPDFPageObj_GetType(drawn) == raw.FPDF_PAGEOBJ_PATH
+        if is_path and raw.FPDFPageObj_GetBounds(drawn, *edges):
+            left, bottom, right, top = (edge.value for edge in edges)
+            rules += [(left, bottom, right, top)] * (top - bottom < 3 < right - left)
+    for left, bottom, right, top in rules[:_MAX_RULES]:
         y = (bottom + top) / 2
         first, last = (text_page.get_index(x, y, 10, 0) for x in (left + 3, right - 3))
         if first is not None and last is not None and 0 <= last - first < 200:
@@ -309,6 +313,11 @@ def _is_level(one: _Word, other: _Word) -> bool:
     return one.font.sin == other.font.sin and abs(one.y - other.y) < 0.65 * size
 
 
+def _is_of_row(row: list[_Word], word: _Word) -> bool:
+    """A subscript may follow a superscript, so the last few words count."""
+    return row[-1].y == word.y or any(_is_level(other, word) for other in row[:-4:-1])
+
+
 def _gap(one: _Word, other: _Word) -> float:
     """In ems."""
     size = max(one.font.size, other.font.size)
@@ -346,6 +355,9 @@ def _line(words: list[_Word], page: int, *, is_mixed: bool) -> Line:
     size = main.font.size
     parts: list[Run] = []
     for last, word in pairwise([words[0], *words]):
+        if word.spaced and word.y == main.y:
+            parts += (0, " "), (0, _decoded(word))
+            continue
         least = (0.08 if word.font.size < 0.9 * size else 0.15) * size
         shift = (word.y - main.y > 2 * least) - (main.y - word.y > least and last is not word)
         if word.spaced or _gap(last, word) > (0.15 if len(last.text + word.text) > 2 else 0.21):

@@ -15,7 +15,6 @@ from lxml import etree
 
 from graphqa.documents.archive import RELATION, Archive, tag
 from graphqa.documents.cutting import composed
-from graphqa.documents.grids import is_number
 from graphqa.documents.outline import MAX_NAME_CHARACTERS, Unreadable, one_line
 from graphqa.documents.passage import Passage
 from graphqa.documents.records import Reading, table_passages
@@ -35,6 +34,7 @@ except ImportError:
 warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
 
 _MAX_XML_BYTES, _MAX_PLACES = 400_000_000, 30_000_000
+_NAME = re.compile(r"(?!(n/?a|tb[acd]|none|unknown|pending)$)[^\W\d]", re.IGNORECASE)
 _DEFAULT_NAME = re.compile(r"(Sheet|Tabelle|Feuil|Hoja) ?\d*")
 
 
@@ -87,6 +87,7 @@ def _cells(sheet: Any, xml: bytes, left_out: Counter[str]) -> Cells:
     # A sheet that openpyxl streams does not say what is hidden or merged, or styled within a cell.
     hidden_columns: set[int] = set()
     hidden_rows, merged, rich, filtered = set(), [], {}, range(0)
+    line = last = 1
     names = ("{*}row", "{*}col", "{*}mergeCell", "{*}autoFilter", "{*}f", "{*}is")
     for _, element in etree.iterparse(io.BytesIO(xml), tag=names, resolve_entities=False):
         name, get = tag(element), element.get
@@ -104,14 +105,16 @@ def _cells(sheet: Any, xml: bytes, left_out: Counter[str]) -> Cells:
             cell = element.getparent()
             is_blank = not cell.findtext("{*}v") and cell.get("t") != "str"
             left_out["formulas with no saved value"] += is_blank
-        elif is_hidden and name == "row":
-            hidden_rows.add(int(get("r", 0)))
+        elif name == "row":
+            line = int(get("r", line + 1))
+            last = line if element.find("*/*") is not None else last
+            hidden_rows.update([line] * is_hidden)
         elif is_hidden:
             hidden_columns.update(range(int(get("min")), min(int(get("max")), 2**14) + 1))
         element.clear()
     cells: Cells = {}
     sheet.reset_dimensions()
-    for cell in _filled(sheet):
+    for cell in _filled(sheet, last):
         if cell.column in hidden_columns or (cell.row in hidden_rows and cell.row not in filtered):
             left_out["hidden cells"] += 1
         elif text := _shown(cell, rich.get(cell.coordinate, cell.value), left_out):
@@ -126,10 +129,10 @@ def _cells(sheet: Any, xml: bytes, left_out: Counter[str]) -> Cells:
     return cells
 
 
-def _filled(sheet: Any) -> Iterator[Any]:
+def _filled(sheet: Any, last: int) -> Iterator[Any]:
     """openpyxl makes up every place above and to the left of a cell, so those count too."""
     places = 0
-    for row in sheet.iter_rows():
+    for row in sheet.iter_rows(max_row=last):
         if (places := places + len(row) + 10) > _MAX_PLACES:
             raise Unreadable("too large, or has stray cells far from the rest. Split it.")
         yield from (cell for cell in row if cell.value is not None)
@@ -209,13 +212,9 @@ def _is_header(row: dict[int, _Cell], above: dict[int, _Cell]) -> bool:
         return False
     if all(cell.bold for cell in row.values()) and not all(cell.bold for cell in above.values()):
         return all(cell.is_text or len(cell.text) == 4 for cell in row.values())
-    return min(row) > min(above) < max(above) < max(row) or any(
-        not above[column].is_text
-        and row[column].is_text
-        and not is_number(row[column].text)
-        and len(row[column].text) > 1
-        for column in row.keys() & above.keys()
-    )
+    names = [cell.text for column, cell in row.items() if not above.get(column, cell).is_text]
+    is_shifted = min(row) > min(above) and max(row) > max(above)
+    return is_shifted or (bool(names) and all(map(_NAME.match, names)))
 
 
 def _side_by_side(cells: Cells) -> Iterator[Cells]:

@@ -85,13 +85,14 @@ def test_merged_cells_and_several_sheets(read_book):
 def test_tables_on_one_sheet_keep_their_own_headers(read_book):
     book = workbook(
         ["Boat", "Fare"], ["Gull", 4, None, "Pier", "Depth"], ["Lark", 5, None, "East", 3], [],
-        ["Town", "People"], ["Tarn", 900], [], ["Counted in May."],
+        ["Town", "People"], ["Tarn", 900], [], ["Vell", "n/a"], [], ["Counted in May."],
     )  # fmt: skip
     assert [p.text for p in read_book(book)] == [
         "Boat: Gull; Fare: 4",
         "Boat: Lark; Fare: 5",
         "Pier: East; Depth: 3",
         "Town: Tarn; People: 900",
+        "Town: Vell; People: n/a",
         "Counted in May.",
     ]
 
@@ -108,10 +109,10 @@ def test_what_a_workbook_hides_is_counted(read_book):
         assert cause in " ".join(losses)
 
 
-def test_a_stray_cell_cannot_make_a_sheet_endless(read_book):
-    book = workbook()
-    for line in range(1, 2000):
-        book.active.cell(line, 16_000, "x")
+def test_a_stray_cell_cannot_make_a_sheet_endless(read_book, monkeypatch):
+    monkeypatch.setattr("graphqa.documents.sheets._MAX_PLACES", 10_000)
+    book = workbook(["A"])
+    book.active.cell(2, 16_000, "x")
     with pytest.raises(GraphQAError, match="stray cells"):
         read_book(book)
 
