@@ -17,7 +17,7 @@ from graphqa.corpus.mentions import (
     WHOLE,
 )
 from graphqa.corpus.query import Query
-from graphqa.corpus.synonyms import likenesses, synonyms
+from graphqa.corpus.synonyms import synonyms, term_similarities
 from graphqa.corpus.vectors import best
 from graphqa.runtime.compiling import compiled, inlined
 
@@ -88,7 +88,7 @@ def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> Walk:
             query.shares,
             query.held_terms,
             asked,
-            likenesses(tokens, query.terms, synonyms()) ** 2 @ query.shares,
+            term_similarities(tokens, query.terms, synonyms()) ** 2 @ query.shares,
             index.mentions[index.mention_starts[source] : index.mention_starts[source + 1]],
             index.members,
             index.member_roles,
@@ -100,8 +100,8 @@ def nearby(query: Query, size: int, weights: Weights = WEIGHTS) -> Walk:
         present = query.present[targets]
         targets, odds = targets[present], odds[present]
         kept = best(odds, _STEPS_FROM_A_PASSAGE)
-        likeness = query.cosines(targets[kept]) - _TYPICAL_COSINE * bool(len(query.vector))
-        steps = _sigmoid(odds[kept] + weights.cosine * likeness)
+        similarity = query.cosines(targets[kept]) - _TYPICAL_COSINE * bool(len(query.vector))
+        steps = _sigmoid(odds[kept] + weights.cosine * similarity)
         steps *= chance / max(steps.sum() / 2, 1)  # a passage leads to few that matter
         for target, step in zip(targets[kept].tolist(), steps.tolist(), strict=True):
             before = chances.get(target, 0.0)
@@ -134,8 +134,8 @@ def _seeds(query: Query, size: int, weights: Weights) -> dict[int, float]:
         kept = best(query.bm25[passages] + bonus, _MOST_NAMED)
         for passage, own in zip(passages[kept].tolist(), bonus[kept].tolist(), strict=True):
             named[passage] = max(named.get(passage, 0), own)
-    likeness = query.hybrid(np.array(list(named)))
-    odds = weights.seed + weights.like_question * (likeness - likeness.max())
+    similarity = query.hybrid(np.array(list(named)))
+    odds = weights.seed + weights.like_question * (similarity - similarity.max())
     return dict(zip(named, _sigmoid(odds + list(named.values())).tolist(), strict=True))
 
 

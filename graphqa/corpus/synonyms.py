@@ -32,7 +32,7 @@ def synonyms() -> Synonyms:
 
 
 @compiled
-def likenesses(tokens: np.ndarray, terms: np.ndarray, table: Synonyms) -> np.ndarray:
+def term_similarities(tokens: np.ndarray, terms: np.ndarray, table: Synonyms) -> np.ndarray:
     """`[tokens, terms]`: 1 where the token is the term, and less the further their meanings lie."""
     known, vectors = table
     alike = np.zeros((len(tokens), len(terms)), np.float32)

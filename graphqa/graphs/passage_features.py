@@ -23,8 +23,16 @@ from graphqa.corpus.mentions import (
     WHOLE,
 )
 from graphqa.corpus.query import MAX_TERMS, Query
-from graphqa.corpus.synonyms import Synonyms, likenesses, synonyms
+from graphqa.corpus.synonyms import Synonyms, synonyms, term_similarities
 from graphqa.corpus.terms import CAPITAL, FLAG_BITS, FULL_STOP, LAST_MARK, STOP, TEXT, TITLE
+from graphqa.graphs.passage_context import (
+    context_edges,
+    document_features,
+    pair_features,
+    phrase_features,
+    vector_features,
+    with_gaps,
+)
 from graphqa.runtime.compiling import compiled, inlined
 
 # The edge types: the source names the target's topic, or the reverse; both name a third entity;
@@ -35,7 +43,7 @@ _END = """topic title opening whole lower_case repeats early terms_near new_term
     nearest_term""".split()
 _MEANING = "context context_best name name_best".split()
 #: In the order in which they are computed below. A name's first word is its group.
-FEATURE_NAMES = {
+_NAMES = {
     "x": """bm25 bm25_of_question cosine cosine_gap hybrid_gap bm25_rank cosine_rank hybrid_rank
         question_length graph_size question_names terms_held terms_in_title terms_in_phrase
         terms_in_sentence title_asked title_present length name_topic_share name_topic_rarity
@@ -56,6 +64,8 @@ FEATURE_NAMES = {
     ],
     "edge_type": "names named_by shares neighbours".split(),
 }
+_SENTENCE = "sentence_best sentence_two sentence_second sentence_dense sentence_filled".split()
+_Edges = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 _EDGES_FROM_A_PASSAGE = 10
 _LINKS_OF_A_PAIR = 2
@@ -73,6 +83,7 @@ class PassageFeatures(NamedTuple):
             does, whether its best sentence does, how near its nearest word is in meaning, and
             how near their vectors are.
         edge_mention: For each edge, the source's row of the corpus's mentions, or -1.
+        feature_names: The names of each field's columns, and of the edge types.
     """
 
     x: np.ndarray
@@ -83,12 +94,13 @@ class PassageFeatures(NamedTuple):
     edge_type: np.ndarray
     edge_attr: np.ndarray
     edge_mention: np.ndarray
+    feature_names: dict[str, list[str]]
 
 
 def passage_features(query: Query, walk: Walk) -> PassageFeatures:
     index, total, shares, passages = query.index, len(query.terms), query.shares, walk.passages
     asked, term_names = _question_names(query, shares)
-    lexical, matches, links, near, meanings = _scan(
+    lexical, sentences, matches, links, near, meanings = _scan(
         passages,
         index.tokens,
         index.token_starts,
@@ -102,8 +114,8 @@ def passage_features(query: Query, walk: Walk) -> PassageFeatures:
         synonyms(),
     )
     vectors = index.vectors.rows(passages)
-    likeness = vectors @ query.term_vectors().T
-    matches[:, :total, 4] = 5 * (likeness - likeness.mean(0))
+    similarity = vectors @ query.term_vectors().T
+    matches[:, :total, 4] = 5 * (similarity - similarity.mean(0))
 
     bm25, cosines, hybrid = query.bm25[passages], query.cosines(passages), query.hybrid(passages)
     of_question = [total / 12, np.log(len(passages)) / 4, shares[term_names[:, 0] > 0].sum()]
@@ -132,6 +144,7 @@ def passage_features(query: Query, walk: Walk) -> PassageFeatures:
         ]
     )
     ordinary = (1 - term_names[:, 0]).astype(np.float32)
+    similarities = vectors @ vectors.T
     edges = _edges(
         links,
         np.argsort(links[:, _ENTITY], kind="stable"),
@@ -141,18 +154,45 @@ def passage_features(query: Query, walk: Walk) -> PassageFeatures:
         shares,
         query.held_terms[passages],
         (hybrid - hybrid.max()).astype(np.float32),
-        vectors @ vectors.T,
+        similarities,
         passages,
         index.documents[passages],
         index.member_starts,
         index.member_roles,
         len(index),
     )
-    x = np.column_stack([*columns, lexical]).astype(np.float32)
+    named = (
+        with_gaps(dict(zip(_SENTENCE, sentences.T, strict=True)))
+        | phrase_features(query, passages)
+        | vector_features(query, passages, vectors)
+        | document_features(query, passages)
+    )
+    x = np.column_stack([*columns, lexical, *named.values()]).astype(np.float32)
     ranks = np.arange(1, len(passages) + 1)
     walked = [walk.direct, np.log(walk.chances + 1e-4) / 3 + 1, ranks**-0.5]
     walk_x = np.column_stack(walked).astype(np.float32)
-    return PassageFeatures(x, walk_x, term_x, matches.reshape(len(passages), -1), *edges)
+    others = context_edges(query, passages, similarities)
+    names = {field: list(columns) for field, columns in _NAMES.items()}
+    names["x"] += named
+    names["edge_type"] += others
+    edges = _with_edges(query, passages, similarities, edges, np.stack([*others.values()]))
+    return PassageFeatures(x, walk_x, term_x, matches.reshape(len(passages), -1), *edges, names)
+
+
+def _with_edges(
+    query: Query, passages: np.ndarray, similarities: np.ndarray, edges: _Edges, others: np.ndarray
+) -> _Edges:
+    """Adds edges that pass over no entity, given as `[types, passages, passages]`."""
+    types, *ends = others.nonzero()
+    pairs = pair_features(query, passages, similarities, np.stack(ends))
+    attr = np.zeros((len(types), edges[2].shape[1]), np.float32)
+    attr[:, : pairs.shape[1]] = pairs
+    return (
+        np.hstack([edges[0], ends]),
+        np.hstack([edges[1], types + NEIGHBOURS + 1]),
+        np.vstack([edges[2], attr]),
+        np.hstack([edges[3], np.full(len(types), -1)]),
+    )
 
 
 def _question_names(query: Query, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -182,10 +222,11 @@ def _scan(
     asked_entities: np.ndarray,
     asked: np.ndarray,
     table: Synonyms,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each passage's own features and `matches`; the links; each term's nearness to each link; and
-    the term's likeness in meaning to the words around the link, and to those of its name."""
+) -> tuple[np.ndarray, ...]:
+    """Each passage's own features, its sentences' and `matches`; the links; each term's nearness
+    to each link; and its similarity to the words around the link, and to those of its name."""
     x = np.zeros((len(passages), 17), np.float32)
+    sentences = np.zeros((len(passages), 5), np.float32)
     matches = np.zeros((len(passages), MAX_TERMS, 5), np.float32)
     room = 0
     for passage in passages:
@@ -195,7 +236,8 @@ def _scan(
     for node, passage in enumerate(passages):
         own = tokens[token_starts[passage] : token_starts[passage + 1]]
         hits = _find_terms(own, terms, shares, x[node], matches[node])
-        alike, first_row = likenesses(own, terms, table), count
+        alike, first_row = term_similarities(own, terms, table), count
+        _compare_sentences(own, alike, shares, sentences[node])
         for place in range(len(own)):
             for term in range(len(terms)):
                 matches[node, term, 3] = max(matches[node, term, 3], alike[place, term])
@@ -235,7 +277,35 @@ def _scan(
                 x[node, column + 1] = max(x[node, column + 1], rare * whole)
                 x[node, column + 2] = max(x[node, column + 2], rare * whole * capitals)
                 x[node, 16] += share * whole * capitals
-    return x, matches, links[:count], near[:count], meanings[:count]
+    return x, sentences, matches, links[:count], near[:count], meanings[:count]
+
+
+@compiled
+def _compare_sentences(
+    tokens: np.ndarray, alike: np.ndarray, shares: np.ndarray, x: np.ndarray
+) -> None:
+    """Fills in `_SENTENCE`: the share of the question that the best sentence, the best two in a
+    row and the second best hold, in their own words or in others; the same for its length; and the
+    most that the question fills of a sentence."""
+    held, before = np.zeros((2, len(shares)), np.float32)
+    field, words, matched = TEXT, 0, 0.0
+    for place in range(len(tokens) + 1):
+        token = tokens[place] if place < len(tokens) else FULL_STOP
+        if token > LAST_MARK and not token & STOP and field == TEXT:
+            nearest = 0.0
+            for term in range(len(shares)):
+                held[term] = max(held[term], alike[place, term] ** 2)
+                nearest = max(nearest, alike[place, term] ** 2)
+            words, matched = words + 1, matched + nearest
+        elif FULL_STOP <= token <= LAST_MARK:
+            field, share, both = token if token >= TITLE else field, 0.0, 0.0
+            for term in range(len(shares) if words else 0):
+                share += held[term] * shares[term]
+                both += max(held[term], before[term]) * shares[term]
+                before[term], held[term] = held[term], 0
+            x[0], x[1], x[2] = max(x[0], share), max(x[1], both), max(x[2], min(x[0], share))
+            x[3] = max(x[3], share * np.sqrt(20 / (10 + words)))
+            x[4], words, matched = max(x[4], matched / (words + 4)), 0, 0.0
 
 
 @inlined
@@ -303,14 +373,14 @@ def _edges(
     nearness: np.ndarray,
     shares: np.ndarray,
     held: np.ndarray,
-    likeness: np.ndarray,
+    similarity: np.ndarray,
     cosines: np.ndarray,
     passages: np.ndarray,
     documents: np.ndarray,
     member_starts: np.ndarray,
     member_roles: np.ndarray,
     total: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> _Edges:
     """An edge for each of a passage's most promising links, two at most to any other passage."""
     size = len(passages)
     promise = np.zeros((size, size, _LINKS_OF_A_PAIR), np.float32)
@@ -350,7 +420,7 @@ def _edges(
             weaker = np.int64(own[1] < own[0])
             for slot in range(_LINKS_OF_A_PAIR):
                 if own[slot] > 0:
-                    bonus = 2 * adds[target] + 0.3 * likeness[target] - 0.3 * (slot == weaker)
+                    bonus = 2 * adds[target] + 0.3 * similarity[target] - 0.3 * (slot == weaker)
                     own[slot] += 10 + bonus
         values = promise[source].reshape(-1)
         for _ in range(_EDGES_FROM_A_PASSAGE):

@@ -19,7 +19,7 @@ from graphqa.documents.passage import Passage
 from graphqa.errors import GraphQAError
 from graphqa.example import Example
 from graphqa.graphs.builder import GraphBuilder
-from graphqa.graphs.passage_features import FEATURE_NAMES, passage_features
+from graphqa.graphs.passage_features import passage_features
 from graphqa.graphs.question_graph import QuestionGraph
 from graphqa.registry import Settings, register_builder
 
@@ -56,10 +56,10 @@ class PassageGraphBuilder(GraphBuilder):
             return Data(num_nodes=0)
         query = source.query(example.question)
         walk = nearby(query, self.settings.passages)
-        fields = {**passage_features(query, walk)._asdict(), "passage": walk.passages}
+        fields = passage_features(query, walk)._asdict() | {"passage": walk.passages}
+        names = fields.pop("feature_names")
         return QuestionGraph(
-            **{name: torch.from_numpy(value) for name, value in fields.items()},
-            feature_names={field: list(names) for field, names in FEATURE_NAMES.items()},
+            **{name: torch.from_numpy(value) for name, value in fields.items()}, feature_names=names
         )
 
     def passages(self, example: Example, graph: Data) -> list[Passage]:

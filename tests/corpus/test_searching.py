@@ -15,7 +15,7 @@ from graphqa.corpus.index import CorpusSettings
 from graphqa.corpus.indexing import Files, index_in_memory
 from graphqa.corpus.query import Query
 from graphqa.corpus.source import Source
-from graphqa.corpus.synonyms import TABLE, likenesses, synonyms
+from graphqa.corpus.synonyms import TABLE, term_similarities, synonyms
 from graphqa.corpus.terms import FLAG_BITS, encode
 from graphqa.documents.passage import Passage
 from graphqa.runtime.workers import join_workers
@@ -66,7 +66,7 @@ def test_quantized_cosines_and_the_shortlist_agree_with_plain_ones(monkeypatch):
 def test_words_are_alike_by_meaning_and_unknown_ones_only_to_themselves():
     tokens = np.array(encode("the spouse married a pump, Zxqv"))
     terms = np.array(encode("spouses zxqv")) >> FLAG_BITS
-    spouse, unknown = likenesses(tokens, terms, synonyms()).T.tolist()
+    spouse, unknown = term_similarities(tokens, terms, synonyms()).T.tolist()
     assert spouse == pytest.approx([0, 1, 0.9, 0, 0, 0, 0])
     assert unknown == [0, 0, 0, 0, 0, 0, 1]
 
