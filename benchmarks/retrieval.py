@@ -1,173 +1,188 @@
-"""Passage recall on HippoRAG's pooled benchmark: `python -m benchmarks.retrieval [TABLE...]`.
+"""Recall of supporting passages: `python -m benchmarks.retrieval [TABLE...]`."""
 
-A hit counts only if it is the supporting paragraph itself: the same title and the same text.
-"""
-
-import gzip
 import json
 import random
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
-from torch_geometric.data import Batch, Data
 
 import graphqa
-from benchmarks.common import DATA, kept, paired_interval, print_tables
-from benchmarks.train_retriever import graph_of, labelled, train, training_graphs
+from benchmarks import train_retriever
+from benchmarks.common import (
+    DATA,
+    WORK,
+    built,
+    fitted,
+    indexed,
+    paired_interval,
+    print_tables,
+    written,
+)
+from benchmarks.fields import FIELDS, question_sets
+from benchmarks.retriever_data import field_corpus, field_examples, store, typed
+from graphqa.corpus.gold import GoldPassages
 from graphqa.corpus.index import CorpusIndex
-from graphqa.training.retrievers import open_retriever
 
-SETS = {"musique": "musique", "2wiki": "2wikimultihopqa", "hotpotqa": "hotpotqa"}
-NAMES = ["MuSiQue", "2Wiki", "HotpotQA"]
+POOLED = {"musique": "musique", "2wiki": "2wikimultihopqa", "hotpotqa": "hotpotqa"}
 RETRIEVERS = ["bm25", "dense", "hybrid", "graph"]
-SEEDS = (0, 1, 2)
+GROUPS = ["sentence_*", "phrase_*", "vector_*", "document_*", "name_*", "meaning_*", "walk_*"]
+GROUPS += ["refers_to", "siblings", "similar"]
 
-Questions = list[tuple[graphqa.Example, list[set[int]]]]
-
-
-def indexed(name: str, records: list[dict[str, str]]) -> CorpusIndex:
-    corpus = kept(name, records)
-    if not corpus.exists():
-        with TemporaryDirectory() as folder:
-            (Path(folder) / "passages.json").write_text(json.dumps(records))
-            graphqa.index_documents(Path(folder) / "passages.json", corpus)
-    return CorpusIndex.load(corpus)
+Asked = tuple[Path, list[graphqa.Example]]  # a corpus, and its questions
 
 
 @cache
-def pooled(name: str, titles: bool = True) -> tuple[CorpusIndex, Questions]:
-    """The corpus, and each question with the passages that are each of its supporting ones."""
-    records = json.loads(
-        gzip.decompress((DATA / f"pooled/{SETS[name]}_corpus.json.gz").read_bytes())
-    )
-    if isinstance(records, dict):
-        records = [{"title": title, "text": "".join(text)} for title, text in records.items()]
-    numbers: dict[tuple[str, str], set[int]] = {}
-    for number, record in enumerate(records):
-        numbers.setdefault((record["title"], "".join(record["text"].split())), set()).add(number)
-    questions = []
-    for example in graphqa.read_examples(DATA / f"pooled/{SETS[name]}.json.gz"):
-        gold = {example.documents[at] for at in example.supporting}
-        keys = [(document.title, "".join(document.text.split())) for document in gold]
-        questions.append((example, [numbers.get(key, set()) for key in keys]))
-    shown = [{"title": own["title"] * titles, "text": own["text"]} for own in records]
-    index = indexed(f"pooled-{name}", shown)
-    assert len(index) == len(records), "a record was cut, and the numbers would be off"
-    return index, questions
+def pooled(name: str) -> list[Asked]:
+    corpus = indexed(f"pooled-{name}", DATA / f"pooled/{POOLED[name]}_corpus.json.gz")
+    return [(corpus, list(graphqa.read_examples(DATA / f"pooled/{POOLED[name]}.json.gz")))]
 
 
 @cache
-def stories() -> tuple[CorpusIndex, Questions]:
-    examples = list(graphqa.read_examples(DATA / "narrativeqa", split="valid"))
-    texts = list(dict.fromkeys(example.documents[0].text for example in examples))
-    index = indexed("summaries", [{"title": "", "text": text} for text in texts])
-    sample = random.Random(0).sample(examples, 1000)
-    owners = [texts.index(example.documents[0].text) for example in sample]
-    golds = [[set(np.flatnonzero(index.documents == owner).tolist())] for owner in owners]
-    return index, list(zip(sample, golds, strict=True))
+def field(name: str, split: str = "test") -> list[Asked]:
+    return [(field_corpus(s.name, name, split), s.examples()) for s in question_sets(name, split)]
 
 
-def recalls(found: Sequence[Sequence[int]], questions: Questions, k: int = 5) -> np.ndarray:
-    pairs = zip(found, questions, strict=True)
-    return 100 * np.array(
-        [np.mean([bool(g & {*own[:k]}) for g in gold]) for own, (_, gold) in pairs]
-    )
+def recalls(retriever: Any, sets: Sequence[Asked]) -> np.ndarray:
+    """Each question's recall at 5."""
+    found = []
+    for corpus, examples in sets:
+        lines = (
+            {
+                "id": e.id,
+                "question": e.question,
+                "relevant_passages": [d.model_dump() for d in e.relevant],
+            }
+            for e in examples
+        )
+        file = written(WORK / "asked.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
+        found += graphqa.predict(retriever, file, corpus=corpus)
+    return np.array([prediction.recall_at_5 for prediction in found])
 
 
-def searched(retriever: str, index: CorpusIndex, questions: Questions) -> list[list[int]]:
-    search = open_retriever(retriever).search
-    return [[hit.number for hit in search(index, e.question, 5)] for e, _ in questions]
-
-
-def by_retriever(titles: bool) -> Iterator[list[str]]:
+def by_retriever(sets: Sequence[Sequence[Asked]], retrievers: Sequence[str]) -> Iterator[list[str]]:
     scores = {}
-    for retriever in RETRIEVERS:
-        found = [(searched(retriever, *pooled(n, titles)), pooled(n, titles)[1]) for n in SETS]
-        scores[retriever] = at_5 = [recalls(*pair) for pair in found]
-        cells = [f"{recalls(*pair, 2).mean():.1f} / {recalls(*pair).mean():.1f}" for pair in found]
-        yield [retriever, *cells, f"{np.mean(at_5):.1f}"]
-    pairs = [*zip(scores["graph"], scores["hybrid"], strict=True)]
-    pairs.append((np.concatenate(scores["graph"]), np.concatenate(scores["hybrid"])))
-    yield ["graph less hybrid, at 5", *(paired_interval(*pair) for pair in pairs)]
+    for retriever in retrievers:
+        scores[retriever] = [recalls(retriever, each) for each in sets]
+        yield _row(retriever, [each.mean() for each in scores[retriever]])
+    pairs = zip(scores["graph"], scores["hybrid"], strict=True)
+    yield ["graph less hybrid", *(paired_interval(*pair) for pair in pairs), ""]
 
 
-def single_hop() -> Iterator[list[str]]:
-    for retriever in RETRIEVERS:
-        found = searched(retriever, *stories())
-        yield [retriever, *(f"{recalls(found, stories()[1], k).mean():.1f}" for k in (1, 2, 5))]
+def as_typed(sets: Sequence[Asked], count: int = 500) -> list[Asked]:
+    draw = random.Random(0)
+    return [
+        (
+            corpus,
+            [e.model_copy(update={"question": typed(e.question, draw)}) for e in examples[:count]],
+        )
+        for corpus, examples in sets
+    ]
 
 
-@cache
-def pooled_graphs(name: str) -> list[Data]:
-    index, questions = pooled(name)
-    return [graph_of(index, example, (), "") for example, _ in questions]
+def stored_recall(run: Any, stores: Sequence[Path]) -> float:
+    """On graphs that are built once, since many runs are scored. Without a run, the walk's own."""
+    found = []
+    for folder in stores:
+        graphs = graphqa.GraphDataset(folder)
+        chosen = [p.evidence for p in graphqa.Run.load(run).predict(graphs)] if run else None
+        chosen = chosen or [graph.passage[:5].tolist() for graph in graphs]
+        for numbers, gold in zip(chosen, _gold(folder), strict=True):
+            found.append(len(set().union(*map(gold.held_by, numbers))) / len(gold))
+    return 100 * float(np.mean(found))
 
 
-def trained_recall(name: str, run: graphqa.Run) -> float:
-    """In batches over graphs that are built once, since many runs are scored."""
-    graphs, found = pooled_graphs(name), []
-    for part in (graphs[start : start + 50] for start in range(0, len(graphs), 50)):
-        batch = Batch.from_data_list(part)
-        with torch.no_grad():
-            steps = run.model.steps(batch)
-        chosen = torch.stack([logits.argmax(1) for logits in steps], dim=1)
-        found += [graph.passage[own].tolist() for graph, own in zip(part, chosen, strict=True)]
-    return float(recalls(found, pooled(name)[1]).mean())
+def stores_of(label: str, sets: Sequence[Asked], count: int | None = None) -> list[Path]:
+    return [
+        store(f"{label}-{corpus.name}", examples[:count], corpus, 0) for corpus, examples in sets
+    ]
+
+
+def held_out_stores() -> list[list[Path]]:
+    """Training questions that `ablations` does not train on."""
+    held = [[(field_corpus(name, name), field_examples(name)[1])] for name in FIELDS[:3]]
+    return [stores_of("held", sets) for sets in held] + [
+        stores_of("held", field(FIELDS[3], "train"), 80)
+    ]
 
 
 def ablations() -> Iterator[list[str]]:
-    graphs = training_graphs()
-
-    def fitted(own: list[Data], seed: int, **settings: Any) -> graphqa.Run:
-        with TemporaryDirectory() as folder:
-            return train(own, Path(folder) / "run", seed, **settings)
-
-    def row(label: str, scores: Any) -> list[str]:
-        table = np.atleast_2d(scores)
-        table = np.column_stack([table, table.mean(1)])
-        spread = [f" ± {own:.1f}" * (len(table) > 1) for own in table.std(0)]
-        return [label, *(f"{m:.1f}{s}" for m, s in zip(table.mean(0), spread, strict=True))]
-
-    ceilings = [[graph.passage.tolist() for graph in pooled_graphs(name)] for name in SETS]
-    for label, k in [("anywhere in the graph", 512), ("the walk alone, untrained", 5)]:
-        pairs = zip(ceilings, SETS, strict=True)
-        yield row(label, [recalls(own, pooled(name)[1], k).mean() for own, name in pairs])
-    for label, graph in [("with edges", "edges"), ("without edges", "none")]:
-        runs = [fitted(graphs, seed, graph=graph) for seed in SEEDS]
-        yield row(label, [[trained_recall(name, run) for name in SETS] for run in runs])
-    others = {name: [other for other in SETS if other != name] for name in SETS}
-    left_out = [trained_recall(name, fitted(training_graphs(others[name]), 0)) for name in SETS]
-    yield row("that set left out", left_out)
+    """The second fit is repeated without each group, on which the others can then make up."""
+    start, stores = train_retriever.general(), held_out_stores()
+    changes = {f"nothing, seed {seed}": {"seed": seed} for seed in (0, 1)}
+    for label, change in (changes | {group: {"ignore": group} for group in GROUPS}).items():
+        run = train_retriever.mixed(start, **change)
+        yield _row(label, [stored_recall(run, each) for each in stores])
 
 
-def overlap() -> Iterator[list[str]]:
-    trained = {e.documents[at].text for n in SETS for e in labelled(n) for at in e.supporting}
-    for name, shown in zip(SETS, NAMES, strict=True):
-        index, questions = pooled(name)
-        unseen = [
-            (example, gold)
-            for example, gold in questions
-            if trained.isdisjoint(example.documents[at].text for at in example.supporting)
-        ]
-        yield [
-            shown,
-            f"{len(unseen)}",
-            f"{recalls(searched('graph', index, unseen), unseen).mean():.1f}",
-        ]
+def left_out() -> Iterator[list[str]]:
+    start, tests = train_retriever.general(), [stores_of("test", field(name)) for name in FIELDS]
+    runs = [
+        train_retriever.mixed(start, [f for f in FIELDS[:3] if f != name], True) for name in FIELDS
+    ]
+    yield _row("that field left out", [*map(stored_recall, runs, tests)])
 
 
-HEADER = ["", *NAMES, "mean at 5"]
+def edges() -> Iterator[list[str]]:
+    stores = [stores_of("test", pooled(name)) for name in POOLED]
+    stores += [stores_of("test", field(name)) for name in FIELDS]
+    plain = train_retriever.mixed(
+        train_retriever.general(graph="none"), held_out=True, graph="none"
+    )
+    for label, run in [("no edges", plain), ("the walk, untrained", None)]:
+        yield [label, *(f"{stored_recall(run, each):.1f}" for each in stores)]
+
+
+def own_set() -> Iterator[list[str]]:
+    folder, corpus = DATA / "fields/scifact", field_corpus("science", "science")
+    graphs = built("scifact", folder, split="train", recipe="retriever", corpus=corpus)
+    runs = {
+        "hybrid": "hybrid",
+        "graph": "graph",
+        "--init graph": fitted("scifact", graphs, init="graph"),
+    }
+    for label, run in runs.items():
+        scores = graphqa.evaluate(run, folder, split="test", corpus=corpus)
+        yield [label, *(f"{scores[name]:.1f}" for name in ("ndcg_at_10", "mrr", "recall_at_5"))]
+
+
+@cache
+def _gold(folder: Path) -> list[GoldPassages]:
+    graphs = graphqa.GraphDataset(folder)
+    index = CorpusIndex.load(graphqa.info(folder)["settings"]["corpus"])
+    return [GoldPassages(index, graphs.example(at)) for at in range(len(graphs))]
+
+
+def _row(label: str, scores: Sequence[float]) -> list[str]:
+    return [label, *(f"{score:.1f}" for score in [*scores, np.mean(scores)])]
+
+
 TABLES = {
-    "pooled": ("Recall at 2 / at 5 on pooled", HEADER, lambda: by_retriever(True)),
-    "untitled": ("The same with no titles", HEADER, lambda: by_retriever(False)),
-    "stories": ("NarrativeQA valid, 1,000 questions", ["", "at 1", "at 2", "at 5"], single_hop),
-    "overlap": ("No supporting paragraph is one in training", ["", "questions", "at 5"], overlap),
-    "ablations": ("Recall at 5 on pooled, retrained", HEADER, ablations),
+    "pooled": (
+        "Recall at 5 on the pooled sets",
+        ["", *POOLED, "mean"],
+        lambda: by_retriever([*map(pooled, POOLED)], RETRIEVERS),
+    ),
+    "fields": (
+        "Recall at 5 on the fields' test questions",
+        ["", *FIELDS, "mean"],
+        lambda: by_retriever([*map(field, FIELDS)], RETRIEVERS),
+    ),
+    "typed": (
+        "The same for up to 500 questions of each, in lower case, and some terse or misspelt",
+        ["", *FIELDS, "mean"],
+        lambda: by_retriever([as_typed(field(name)) for name in FIELDS], RETRIEVERS[2:]),
+    ),
+    "left-out": ("Recall at 5 on the fields' test questions", ["", *FIELDS, "mean"], left_out),
+    "edges": ("Recall at 5 without what the network makes of edges", ["", *POOLED, *FIELDS], edges),
+    "ablations": (
+        "Recall at 5 on held-out training questions",
+        ["without", *FIELDS, "mean"],
+        ablations,
+    ),
+    "own-set": ("SciFact's test claims", ["", "nDCG at 10", "MRR", "recall at 5"], own_set),
 }
 
 if __name__ == "__main__":
