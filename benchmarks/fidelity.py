@@ -1,11 +1,16 @@
-"""Our metrics and our ELMo against the originals' outputs. Needs the `elmo` extra."""
+"""Our metrics and our ELMo against the originals' outputs. Needs `elmo`, `meteor` and Java."""
 
 import csv
 import json
 import logging
+from pathlib import Path
 
 import h5py
 import numpy as np
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.meteor.meteor import Meteor
+from pycocoevalcap.rouge.rouge import Rouge
 
 from benchmarks.common import DATA, print_table
 from graphqa.datasets import read_examples
@@ -13,25 +18,34 @@ from graphqa.metrics import example_scores, score
 from graphqa.text.elmo import ElmoEncoder
 from graphqa.text.tokens import Tokens
 
-PYCOCOEVALCAP = {
-    "bleu_1": 43.94,
-    "bleu_4": 21.51,
-    "rouge_l": 48.40,
-    "cider": 167.26,
-    "meteor": 19.42,
-}
+
+def peer_scores(predictions: list[str], folder: Path) -> dict[str, float]:
+    """pycocoevalcap's, on lower-cased tokens less the marks that end a sentence."""
+
+    def plain(text: str) -> str:
+        return " ".join(word for word in text.lower().split() if word not in {*".!?"})
+
+    with (folder / "qaps.csv").open(encoding="utf-8", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["set"] == "train"]
+    gold = {n: [plain(row[f"answer{k}_tokenized"]) for k in (1, 2)] for n, row in enumerate(rows)}
+    given = {n: [plain(prediction)] for n, prediction in enumerate(predictions)}
+    bleu = Bleu(4).compute_score(gold, given, verbose=0)[0]
+    others = {"rouge_l": Rouge(), "cider": Cider(), "meteor": Meteor()}
+    scores = {name: scorer.compute_score(gold, given)[0] for name, scorer in others.items()}
+    return {name: 100 * x for name, x in ({"bleu_1": bleu[0], "bleu_4": bleu[3]} | scores).items()}
 
 
 def metrics() -> None:
     folder = DATA / "narrativeqa"
     examples = list(read_examples(folder, split="train"))
-    scores = score((folder / "train-predictions.txt").read_text("utf-8").splitlines(), examples)
+    predictions = (folder / "train-predictions.txt").read_text("utf-8").splitlines()
+    scores = score(predictions, examples)
     print_table(
         f"narrativeqa/train-predictions.txt, {len(examples):,} answers",
         ["metric", "graphqa", "pycocoevalcap 1.2"],
         [
             (name, f"{scores[name]:.2f}" if name in scores else "not run", f"{theirs:.2f}")
-            for name, theirs in PYCOCOEVALCAP.items()
+            for name, theirs in peer_scores(predictions, folder).items()
         ],
     )
 

@@ -1,7 +1,4 @@
-"""The recipes that choose among candidates, on WikiHop's dev file, and what BAG's parts are worth.
-
-Needs spaCy's `en_core_web_sm` for the rows with tags.
-"""
+"""BAG beside the baselines on WikiHop's dev file, and what BAG's parts are worth."""
 
 import random
 
@@ -25,14 +22,7 @@ FOLDS = 4
 ABLATIONS = {
     "`bag`": {},
     "no R-GCN": {"hops": 0},
-    "one edge type": {"edge_types": 1},
-    "no attention": {"attention": "none"},
-    "one-way attention": {"attention": "one-way"},
-    "no contextual vectors": {"use_contextual": False},
-    "with tags": {"use_tags": True},
     "no place features": {"use_place": False},
-    "no answer prior": {"use_prior": False},
-    "no answer prior, no R-GCN": {"use_prior": False, "hops": 0},
 }
 
 
@@ -61,7 +51,7 @@ def dev_rows():
 
 def ablation_rows():
     """Every example that is a fair sample is held out once. The skewed ones are only trained on."""
-    graphs = GraphDataset(built("wikihop-all", [TRAIN, DEV], settings={"tags": True}), edges=False)
+    graphs = GraphDataset(built("wikihop-all", [TRAIN, DEV]), edges=False)
     skewed = set((DATA / "wikihop/skewed-ids.txt").read_text().split())
     fair = [i for i in range(len(graphs)) if graphs.example(i).id not in skewed]
     random.Random(0).shuffle(fair)
@@ -71,7 +61,7 @@ def ablation_rows():
         for fold in range(FOLDS):
             held = fair[fold::FOLDS]
             rest = sorted(set(range(len(graphs))) - set(held))
-            settings = {"use_tags": False, "holdout": 0, "epochs": 6, **changes}
+            settings = {"holdout": 0, "epochs": 6, **changes}
             run = fit(graphs[rest], WORK / "fold", settings=settings, seed=fold, overwrite=True)
             folds.append(scores_of(run.predict(graphs[held]), [graphs.example(i) for i in held]))
         scores = np.concatenate(folds)
@@ -81,25 +71,14 @@ def ablation_rows():
         yield name, len(scores), f"{scores.mean():.1f} ± {spread:.1f}", change
 
 
-def noic_rows():
-    train = built("wikihop-train-noic", TRAIN, recipe="noic")
-    dev = built("wikihop-dev-noic", DEV, recipe="noic")
-    runs = {
-        memory: fitted("wikihop-noic", train, settings={"memory": memory, "epochs": 3})
-        for memory in ("entities", "none")
-    }
-    return compared(runs, dev)
-
-
 COMPARED = ["accuracy", "by seed", "change (95% interval)", "p"]
 TABLES = {
     "dev": ("Accuracy on dev", ["model", *COMPARED], dev_rows),
     "ablations": (
         f"{FOLDS}-fold cross-validation",
-        ["model", "examples", "accuracy ± spread of folds", "change (95% interval)"],
+        ["model", "examples", "accuracy", "change (95% interval)"],
         ablation_rows,
     ),
-    "noic": ("noic on dev, after 3 epochs", ["memory", *COMPARED], noic_rows),
 }
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from graphqa.corpus.index import CorpusSettings
 from graphqa.corpus.indexing import Files, index_in_memory
 from graphqa.corpus.query import Query
 from graphqa.corpus.source import Source
-from graphqa.corpus.synonyms import TABLE, term_similarities, synonyms
+from graphqa.corpus.synonyms import TABLE, synonyms, term_similarities
 from graphqa.corpus.terms import FLAG_BITS, encode
 from graphqa.documents.passage import Passage
 from graphqa.runtime.workers import join_workers
