@@ -65,10 +65,12 @@ def server(monkeypatch):
 def test_an_endpoint_and_a_name_are_enough(server, cli, write_lines):
     data = write_lines([{"question": "Where?", "documents": ["In Tarn."], "answer": "Tarn"}])
     settings = ["--set", f"endpoint={server.url}", "--set", "model=big", "--set", "names=capitals"]
+    settings += ["--set", "instruction=Be brief."]
     assert json.loads(cli("evaluate", "pretrained", data, *settings, "--json").stdout)["f1"] == 100
     [(path, authorization, request)] = server.requests
     assert (path, authorization) == ("/v1/chat/completions", f"Bearer {KEY}")
     assert (request["model"], request["temperature"]) == ("big", 0)
+    assert request["messages"][0]["content"].startswith("Be brief.")
     assert "In Tarn." in request["messages"][0]["content"]
 
 

@@ -283,7 +283,7 @@ class Mhpgm(Model):
         )
 
     @torch.no_grad()
-    def _start_from(self, open_builder: Callable[[], Any]) -> None:
+    def initialize(self, open_builder: Callable[[], Any]) -> None:
         """Words start from their pretrained vectors, and unseen concepts in the same space."""
         if not (self.settings.pretrained_words and self._pretrained_channels):
             return
