@@ -39,7 +39,7 @@ class ReaderSettings(Settings):
     """What the model is given. {options} lists the candidates, if any."""
     max_tokens: int = Field(default=512, ge=64, le=16384)
     """The longest prompt."""
-    max_answer_tokens: PositiveInt = 32
+    max_answer_tokens: PositiveInt = 128
     """The longest answer that it writes."""
 
     @field_validator("model")
@@ -137,8 +137,6 @@ class Reader(nn.Module, ABC):
         if self.longest_prompt is None:
             return 0
         return max(self.count_tokens(prompt) - self.longest_prompt, 0)
-
-    _excess = excess
 
 
 def without_thoughts(reply: str) -> str:

@@ -30,9 +30,9 @@ class LanguageModelSettings(ReaderSettings):
         "concurrent_requests",
     }
 
-    weights: Weights = "fp32"
+    weights: Weights = "auto"
     """The precision that a local model reads in. auto is the fastest that the processor has."""
-    compare_apart: bool = False
+    compare_apart: bool = True
     """A sequence-to-sequence model reads apart the two things that a question compares."""
     steering: NonNegativeFloat = 0.0
     """The strength of the evidence graph's prior on such a model's decoder; 0 turns it off."""

@@ -86,7 +86,6 @@ class Mhpgm(Model):
         if settings.narrow:
             self.narrow = nn.Linear(width, 2 * settings.lstm_channels)
             width = 2 * settings.lstm_channels
-        # Stored runs know the weights of the match features by this name.
         self.clues = (
             nn.Linear(NUM_MATCH_FEATURES, width, bias=False) if settings.use_clues else None
         )
