@@ -125,6 +125,7 @@ def fit(
         if earlier is None and workers.is_main:
             with RUN.staged(out, overwrite=overwrite) as folder:
                 RUN.write_manifest(folder, manifest)
+            RUN.write_manifest(out, manifest)  # with its local paths, which are not moved
         with sole_writer(out) if workers.is_main else nullcontext():
             workers.wait()
             _train(model, chosen, manifest, loaders, out, workers)

@@ -9,6 +9,7 @@ from graphqa.storage import migrations
 from graphqa.storage.corpus_format import CORPUS
 from graphqa.storage.files import StrPath
 from graphqa.storage.folders import Fields, FolderFormat, check_writable
+from graphqa.storage.places import RunFormat
 
 WEIGHTS, CHECKPOINT, TENSORBOARD = "model.safetensors", "checkpoint.safetensors", "tensorboard"
 CARD, SEED_PREFIX = "README.md", "seed-"
@@ -47,9 +48,7 @@ STORE = FolderFormat(
     _store_files,
     [migrations.store_from_v1, migrations.store_from_v2],
 )
-RUN = FolderFormat(
-    "run", "graphqa fit", _run_files, [migrations.run_from_v1, migrations.run_from_v2]
-)
+RUN = RunFormat("run", "graphqa fit", _run_files, [migrations.run_from_v1, migrations.run_from_v2])
 INDEX = FolderFormat(
     "index",
     "graphqa index-triples` or `graphqa index-conceptnet",

@@ -2,11 +2,11 @@
 
 import json
 import logging
-from pathlib import Path, PureWindowsPath
-from typing import Any
+from pathlib import Path
 
 from graphqa.storage.files import write_atomically
 from graphqa.storage.formats import CARD, holds_our_card, signed
+from graphqa.storage.places import without_folders
 from graphqa.training.trained import RunManifest
 
 logger = logging.getLogger(__name__)
@@ -50,20 +50,12 @@ def write_card(folder: Path, manifest: RunManifest) -> None:
         scores=_scores(manifest),
         # JSON's quoting is TOML's too, and keeps a user's text on one line inside the fence.
         recipe="\n".join(
-            f"{key} = {json.dumps(_without_folders(value), ensure_ascii=False)}"
+            f"{key} = {json.dumps(without_folders(key, value), ensure_ascii=False)}"
             for key, value in manifest.recipe.items()
             if value is not None
         ),
     )
     write_atomically(folder / CARD, signed(text.encode()))
-
-
-def _without_folders(value: Any) -> Any:
-    """A path tells of its owner's machine. Windows' rules take both kinds of slash."""
-    if isinstance(value, list | tuple):
-        return [_without_folders(item) for item in value]
-    is_path = isinstance(value, str) and PureWindowsPath(value).root
-    return PureWindowsPath(value).name if is_path else value
 
 
 def _scores(manifest: RunManifest) -> str:

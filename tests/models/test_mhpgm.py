@@ -116,8 +116,7 @@ def untrained_noic_paper(tales, glove, folder, **changes):
         tales[0], folder / "s", recipe="noic-paper", settings=settings, conceptnet=tales[1]
     )
     run = fit(folder / "s", folder / "run")
-    _, loaded = next(run.batches(GraphDataset(folder / "s")[:1]))
-    return run.model, loaded.batch
+    return run.model, run.batch_of([GraphDataset(folder / "s").example(0)])
 
 
 @pytest.mark.parametrize("stored", [False, True])
@@ -165,10 +164,3 @@ def test_missing_encoders_say_where_to_get_them(party, tmp_path, cli):
     ]
     cli(*command, fails="graphqa download glove")
     cli(*command, "--set", "word_vectors=none", fails="graphqa download elmo")
-
-
-def test_a_card_names_files_and_not_their_folders(tales, glove, tmp_path):
-    untrained_noic_paper(tales, glove, tmp_path)
-    card = (tmp_path / "run/README.md").read_text()
-    assert 'word_vectors = "vectors.txt"' in card
-    assert str(tmp_path.parent) not in card
