@@ -134,6 +134,23 @@ def test_the_reranker_reads_marks_as_text_and_in_the_weights_asked_for():
     assert load_reranker(DEFAULT_RERANKER, CPU, "bf16").log_odds(question, texts) != exact
 
 
+def test_the_setting_compare_apart_reads_each_side(open_reader):
+    films = {"Red Kite": 1971, "Low Tide": 1964}
+    documents = [
+        Document(title=name, text=f"{name} is a {year} film.") for name, year in films.items()
+    ]
+    question = Example(
+        id="1", question="Which film is older, Red Kite or Low Tide?", documents=documents
+    )
+    readings = []
+    for apart in (True, False):
+        run, passes = open_reader("google/flan-t5-small", compare_apart=apart), []
+        run.model.lm.model.get_encoder().register_forward_hook(lambda *_, own=passes: own.append(1))
+        run.predict([question])
+        readings.append(len(passes))
+    assert readings[0] > readings[1] == 1
+
+
 @pytest.mark.parametrize("name", ["t5", "llama"])
 def test_a_models_own_penalties_are_not_inherited(runs, models, open_reader, tmp_path, name):
     folder = shutil.copytree(models / name, tmp_path / name)
