@@ -14,11 +14,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from graphqa.training.retrievers import open_retriever
 
 import graphqa
-from benchmarks.common import DATA, measured, print_tables, race
-from benchmarks.retrieval import pooled
+from benchmarks.common import DATA, WORK, measured, print_tables, race
 from graphqa.corpus import indexing, vectors
 from graphqa.corpus.index import CorpusIndex, CorpusSettings
 from graphqa.corpus.live import LiveIndex
@@ -70,12 +68,20 @@ def _row(label: str, ours: float, beside: float) -> list[str]:
     return [label, f"{ours:.3g}", f"{beside:.3g}", f"{ours / beside:.2g}"]
 
 
+def musique() -> tuple[Path, list[str]]:
+    """Its pooled corpus, built unless WORK has it, and the first of its questions."""
+    if not (corpus := WORK / "pooled-musique").exists():
+        graphqa.index_documents(DATA / "pooled/musique_corpus.json.gz", corpus)
+    examples = [*graphqa.read_examples(DATA / "pooled/musique.json.gz")]
+    return corpus, [example.question for example in examples[:QUESTIONS]]
+
+
 def searching() -> Iterator[list[str]]:
-    index, questions = pooled("musique")
+    folder, questions = musique()
+    search = graphqa.Corpus(folder).search
 
     def job(name: str) -> Callable[[], object]:
-        search = open_retriever(name).search
-        return lambda: [search(index, e.question, 5) for e, _ in questions[:QUESTIONS]]
+        return lambda: [search(question, 5, name) for question in questions]
 
     times = race({name: job(name) for name in ("bm25", "dense", "hybrid", "graph")}, rounds=3)
     for name, own in times.items():
@@ -85,7 +91,7 @@ def searching() -> Iterator[list[str]]:
 def generate(size: int, out: Path) -> list[str]:
     """Passages of Zipfian words and names, a tenth of which name one hub. The stand-in vectors are
     mixtures of real ones, so that they cluster as real ones do."""
-    random, real = np.random.default_rng(0), pooled("musique")[0].codes
+    random, real = np.random.default_rng(0), CorpusIndex.load(musique()[0]).codes
     words = [f"w{number}" for number in range(50_000)]
     drawn = (len(words) ** random.random((size, 24))).astype(int).tolist()
     named = (size ** random.random((size, 3))).astype(int).tolist()
@@ -112,15 +118,15 @@ def generate(size: int, out: Path) -> list[str]:
 
 def probe(corpus: str, questions: list[str]) -> None:
     """Runs in a process of its own, so that its memory is that of searching alone."""
-    index, search = CorpusIndex.load(corpus), open_retriever().search
+    index, search = CorpusIndex.load(corpus), graphqa.Corpus(corpus).search
     jobs = {
         "open": lambda: [CorpusIndex.load(corpus) for _ in questions],
-        "search": lambda: [search(index, question, 5) for question in questions],
+        "search": lambda: [search(question) for question in questions],
     }
     times = race(jobs, rounds=2)
     shares = []
-    for example, _ in pooled("musique")[1][:20]:
-        vector = Query(index, example.question).vector
+    for question in musique()[1][:20]:
+        vector = Query(index, question).vector
         exact = vectors.best(index.vectors.cosines(vector, np.arange(len(index))), 10)
         shares.append(np.isin(exact, index.vectors.nearest(vector, 10)).mean())
     print(json.dumps([times["open"], times["search"], np.mean(shares)]))

@@ -64,6 +64,9 @@ class Embedder:
         pooling: `encoder` follows the encoder's own pooling and prompts, and `mean` ignores them.
     """
 
+    fingerprint: str
+    _limit: int
+
     def __init__(self, name: str, device: Any = "cpu", pooling: str = "encoder") -> None:
         if name == DEFAULT_ENCODER or (Path(name) / _ONNX_WEIGHTS).is_file():
             self._load_onnx(name)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save
@@ -31,7 +31,8 @@ from graphqa.storage.folders import Damaged
 logger = logging.getLogger(__name__)
 
 
-class Stored(NamedTuple):
+@dataclass(frozen=True)
+class Stored:
     """A corpus on disk, with the state of each file, and its sources where they are now."""
 
     manifest: CorpusManifest
@@ -76,9 +77,16 @@ class Files:
         with progress("Reading files", len(places)) if places else nullcontext(int) as advance:
             for name, place in places.items():
                 state, problem = FileState.of(place), ""
-                options = {"encoding": encoding, "max_characters": max_characters}
                 try:
-                    self.add(name, read_passages(Path(place), warn=state.losses.append, **options))
+                    self.add(
+                        name,
+                        read_passages(
+                            Path(place),
+                            warn=state.losses.append,
+                            encoding=encoding,
+                            max_characters=max_characters,
+                        ),
+                    )
                 except GraphQAError as error:
                     problem = str(error).replace(place, name)
                 losses = [loss.replace(place, name) for loss in state.losses]

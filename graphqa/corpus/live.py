@@ -144,7 +144,8 @@ class LiveIndex:
         manifest = str(self._corpus / CORPUS.manifest_name)
         now = stamp(manifest)
         if self._index is None or now not in ((), self._watched.get(manifest)):
-            _, self._index, self._states, self._sources = Stored.load(self._corpus)
+            stored = Stored.load(self._corpus)
+            self._index, self._states, self._sources = stored.index, stored.states, stored.sources
         return {manifest: now}
 
     def _out_of_reach(self, missing: set[str], listing: Listing) -> dict[str, str]:

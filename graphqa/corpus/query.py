@@ -90,11 +90,6 @@ class Query:
         return present
 
     @cached_property
-    def without(self) -> np.ndarray:
-        """The passages that are absent."""
-        return np.flatnonzero(~self.present)
-
-    @cached_property
     def mentions(self) -> np.ndarray:
         whole = np.array([0, len(self.tokens)])
         return find_mentions(self.tokens, whole, self.index.names, True)[0]

@@ -252,3 +252,26 @@ def test_a_filter_comes_before_ranking(minutes, where, passages):
 def test_a_filter_that_cannot_be_meant_is_refused(minutes, where, message):
     with pytest.raises(GraphQAError, match=f"(?i){message}"):
         Query(minutes, "Which pump?", where=where)
+
+
+@pytest.mark.parametrize("retriever", ["graph", "hybrid", "bm25", "dense"])
+def test_a_search_is_fresh_and_stays_inside_its_filter(notes, tmp_path, retriever):
+    (notes / "wells.csv").write_text("pump,by\n" + "".join(f"P{n},Otto Brill\n" for n in range(60)))
+    graphqa.index_documents(notes, tmp_path / "corpus")
+    corpus, question = graphqa.Corpus(tmp_path / "corpus", retriever=retriever), "Otto Brill's pump"
+    otto = notes / "people/otto.md"
+    otto.write_text("---\ndate: 2021-04-05\ntags: [staff]\n---\n" + otto.read_text() + " Or York.")
+    for where in ({"path": "people/*"}, {"after": "2020"}, {"tags": "staff"}):
+        hits = corpus.search(question, where=where)
+        assert [hit.source for hit in hits] == [str(otto)] * 2
+        assert any("York" in hit.text for hit in hits)
+    otto.unlink()
+    assert corpus.search(question, where={"path": "people/*"}) == []
+
+
+def test_the_command_filters_and_names_what_is_gone(project, cli):
+    (project / "notes/kestrel.md").unlink()
+    said = cli("search", "--corpus", "corpus", "--question", "pump", "--where", "path=*.md")
+    assert "osprey.md" in said.stdout
+    assert not any(name in said.stdout for name in ("kestrel.md", "towns.csv", "ilse.txt"))
+    assert said.stderr.count("Gone") == 1

@@ -1,7 +1,11 @@
+import json
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import graphqa
 from graphqa.corpus.index import CorpusSettings
 from graphqa.corpus.indexing import Files, index_in_memory
 from graphqa.corpus.query import Query
@@ -124,3 +128,16 @@ def test_a_copy_stands_in_for_one_that_is_absent():
     assert [index.copies(number) for number in range(3)] == [[0, 2], [1], [0, 2]]
     assert Query(index, "pump", where={"path": "2.md"}).by_bm25(5).tolist() == [2]
     assert Query(index, "pump", without=[0]).by_bm25(5).tolist() == [2]
+
+
+FAULTS = Path(__file__).parent / "faults"
+
+
+@pytest.mark.parametrize(
+    "fault", [*map(json.loads, (FAULTS / "expected.jsonl").read_bytes().splitlines())]
+)
+def test_searches_that_once_went_wrong(fault):
+    corpus = graphqa.Corpus(FAULTS / fault["file"], retriever=fault["retriever"])
+    found = " ".join(hit.text for hit in corpus.search(fault["question"], fault["top_k"]))
+    assert all(words in found for words in fault["must_hold"])
+    assert not any(words in found for words in fault["must_not_hold"])

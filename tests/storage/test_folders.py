@@ -160,7 +160,7 @@ def test_an_output_that_cannot_be_written_is_noticed_first(
 ):
     (tmp_path / "file").touch()
     monkeypatch.delattr(FolderFormat, "staged")
-    monkeypatch.delattr("graphqa.training.run.Run.load")
+    monkeypatch.delattr("graphqa.training.trained.TrainedModel.load")
     for command in (commands["store"], commands["run"], ["predict", originals / "run", party]):
         cli(*command, "--out", tmp_path / "file/deeper/out", fails="Cannot write")
 
