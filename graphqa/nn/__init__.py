@@ -10,11 +10,13 @@ from graphqa.nn.clique_conv import CliqueRGCNConv
 from graphqa.nn.clique_edges import CliqueEdges
 from graphqa.nn.clique_relation import CliqueRelation
 from graphqa.nn.gated_conv import GatedCliqueConv, GatedRGCNConv
+from graphqa.nn.group_loader import GroupLoader
 from graphqa.nn.lstm import BiLSTM
 from graphqa.nn.noic import NOIC
 from graphqa.nn.overlap_relation import OverlapRelation
 from graphqa.nn.pointer_generator import DecoderState, DecoderStep, PointerGenerator
 from graphqa.nn.self_attention import SelfAttention
+from graphqa.nn.steering import prior_bias, steered
 
 __all__ = [
     "NOIC",
@@ -29,7 +31,10 @@ __all__ = [
     "GatedCliqueConv",
     "GatedRGCNConv",
     "GraphQueryAttention",
+    "GroupLoader",
     "OverlapRelation",
     "PointerGenerator",
     "SelfAttention",
+    "prior_bias",
+    "steered",
 ]

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import scatter, softmax
 
+from graphqa.nn.checks import check_range
 from graphqa.nn.similarity import (
+    LazyTrilinearSimilarity,
     TrilinearSimilarity,
     lowest_at_padding,
     mask_or_all,
@@ -74,25 +76,41 @@ class GraphQueryAttention(nn.Module):
     The paper writes `S` as the mean of a linear layer's outputs, which is the same thing.
 
     Args:
-        channels: The width of nodes and of the query's tokens.
+        channels: The width of nodes and of the query's tokens. -1 takes it from the first input.
         bidirectional: `False` is the paper's one-way ablation, without the last block.
 
     Shapes:
         - h, x: `[num_nodes, channels]`
         - query: `[num_graphs, length, channels]`
         - batch: `[num_nodes]`, each node's graph; any graph may have no node
-        - query_mask: `[num_graphs, length]`, `True` on real tokens
+        - query_mask: `[num_graphs, length]`, `True` or 1 on real tokens
         - output: `[num_nodes, out_channels]`: four times `channels`, or three if one-way
 
     Cost: O((num_nodes + num_graphs) · length · channels), however unequal the graphs.
+
+    Example:
+        >>> x, batch, query = torch.randn(3, 8), torch.tensor([0, 0, 1]), torch.randn(2, 5, 8)
+        >>> GraphQueryAttention(8)(x, x, query, batch).shape
+        torch.Size([3, 32])
     """
 
     def __init__(self, channels: int, bidirectional: bool = True) -> None:
         super().__init__()
-        self.channels = channels
         self.bidirectional = bidirectional
-        self.out_channels = (4 if bidirectional else 3) * channels
-        self.similarity = TrilinearSimilarity(channels, compares_rows=bidirectional)
+        self.similarity = (
+            LazyTrilinearSimilarity(bidirectional)
+            if channels == -1
+            else TrilinearSimilarity(channels, bidirectional)
+        )
+
+    @property
+    def channels(self) -> int:
+        weight = self.similarity.column_weight
+        return -1 if isinstance(weight, nn.UninitializedParameter) else weight.size(0)
+
+    @property
+    def out_channels(self) -> int:
+        return max((4 if self.bidirectional else 3) * self.channels, -1)
 
     def reset_parameters(self) -> None:
         self.similarity.reset_parameters()
@@ -105,16 +123,21 @@ class GraphQueryAttention(nn.Module):
         batch: Tensor | None = None,
         query_mask: Tensor | None = None,
     ) -> Tensor:
-        num_graphs = query.size(0)
+        query_mask, num_graphs = mask_or_all(query_mask, query), query.size(0)
         if batch is None:
             if num_graphs != 1:
                 raise ValueError(f"There are {num_graphs} queries, so `batch` is needed.")
             batch = h.new_zeros(h.size(0), dtype=torch.long)
-        query_mask = mask_or_all(query_mask, query)
+        if h.dim() != 2 or x.shape != h.shape or batch.shape != h.shape[:1]:
+            raise ValueError(
+                "Expected h and x of shape [num_nodes, channels] and batch of shape [num_nodes], "
+                f"got {list(h.shape)}, {list(x.shape)} and {list(batch.shape)}"
+            )
+        check_range("batch, which numbers the queries,", batch, num_graphs)
 
         seats, tile_graphs = _seat_in_tiles(batch, num_graphs)
-        tiles = h.new_zeros(tile_graphs.size(0) * _NODES_IN_A_TILE, self.channels)
-        tiles = tiles.index_copy_(0, seats, h).view(-1, _NODES_IN_A_TILE, self.channels)
+        tiles = h.new_zeros(tile_graphs.size(0) * _NODES_IN_A_TILE, h.size(1))
+        tiles = tiles.index_copy_(0, seats, h).view(-1, _NODES_IN_A_TILE, h.size(1))
         query = zero_at_padding(query, query_mask).index_select(0, tile_graphs)
         scores = self.similarity(tiles, query, query_mask[tile_graphs])  # [tiles, seats, length]
         attended = (scores.softmax(-1) @ query).flatten(0, 1).index_select(0, seats)

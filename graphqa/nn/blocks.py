@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
 
+NO_GROUP = -1
 _VALUES_AT_ONCE = 2**24  # 64 MB in float32
 # Attention has a fixed cost for each tile, which small blocks share in tiles of this many nodes.
 PACK_SIZE = 32
@@ -19,6 +20,20 @@ def refine(group: Tensor, *keys: Tensor) -> Tensor:
     for key in keys:
         group = (group << 32 | key).unique(return_inverse=True)[1]
     return group
+
+
+def key_of(ids: Tensor) -> Tensor:
+    """The same groups with ids in [0, 2³¹). A node in no group gets one to itself."""
+    ids = ids.to(torch.long, copy=True)
+    if not (ids >> 31).any():
+        return ids
+    alone = torch.arange(1, len(ids) + 1, device=ids.device) * (ids == NO_GROUP)
+    return refine(ids.unique(return_inverse=True)[1], alone)
+
+
+def groups_of(first: Tensor, *keys: Tensor) -> Tensor:
+    """The groups of nodes that agree on every key, numbered from 0 without gaps."""
+    return refine(first, *keys) if keys else first.unique(return_inverse=True)[1]
 
 
 def count_of(ids: Tensor) -> int:
@@ -66,7 +81,9 @@ class Blocks(NamedTuple):
 
     def pruned(self, least: int = 1) -> "Blocks":
         """Without the blocks that have fewer than `least` nodes on either side."""
-        kept = torch.minimum(*self.sizes()) >= least
+        return self.keeping(torch.minimum(*self.sizes()) >= least)
+
+    def keeping(self, kept: Tensor) -> "Blocks":
         number = kept.cumsum(0) - 1
         sends, receives = kept[self.source_block], kept[self.target_block]
         return Blocks(

@@ -1,4 +1,6 @@
-"""Checks of indices that would otherwise read the wrong row without a word."""
+"""Checks of inputs that would otherwise give a wrong result without a word."""
+
+import math
 
 import torch
 from torch import Tensor
@@ -29,3 +31,25 @@ def check_edge_index(edge_index: Tensor, size: tuple[int, int]) -> None:
         raise ValueError(f"Expected an edge_index of shape [2, num_edges], got {shape}")
     check_range("edge_index[0]", edge_index[0], size[0])
     check_range("edge_index[1]", edge_index[1], size[1])
+
+
+def check_membership(membership: Tensor, num_nodes: int | None) -> int:
+    """Returns the number of nodes, which by default is as small as it can be."""
+    if membership.dim() != 2 or len(membership) != 2 or membership.is_floating_point():
+        raise ValueError(
+            "Expected a membership of integers with shape [2, num_memberships], "
+            f"got {membership.dtype} with shape {list(membership.shape)}"
+        )
+    if num_nodes is None:
+        num_nodes = int(membership[0].max()) + 1 if membership.numel() else 0
+    check_range("the nodes of membership[0]", membership[0], num_nodes)
+    return num_nodes
+
+
+def is_finite(x: Tensor) -> bool:
+    """Whether the sum of `x` is known to be, and so every value."""
+    total = x.detach().sum(dtype=torch.promote_types(x.dtype, torch.float32))
+    try:
+        return math.isfinite(total)
+    except RuntimeError:  # `vmap` and the meta device have no value to tell
+        return False

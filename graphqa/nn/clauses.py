@@ -29,7 +29,13 @@ class Clause(NamedTuple):
         return holds
 
     def among(self, nodes: Tensor) -> "Clause":
-        return Clause(self.same[nodes], tuple(key[nodes] for key in self.different))
+        same, *different = (key.index_select(0, nodes) for key in (self.same, *self.different))
+        return Clause(same, tuple(different))
+
+    def num_bounded_pairs(self) -> int:
+        """How many pairs agree on `same`, a node with itself included."""
+        sizes = self.same.bincount()
+        return int((sizes * sizes).sum())
 
     def bounds(self, source: Tensor, target: Tensor) -> Blocks:
         """The pairs that agree on `same`."""
@@ -65,7 +71,7 @@ def adjacency_of(clauses: Sequence[Clause]) -> tuple[Sparse, ...]:
     """
     size = len(clauses[0].same)
     nodes = torch.arange(size, device=clauses[0].same.device)
-    num_pairs = sum(int(clause.same.bincount().square().sum()) for clause in clauses)
+    num_pairs = sum(clause.num_bounded_pairs() for clause in clauses)
     limit = max(_FEW_TERMS * size, min(num_pairs, size**2) // _PAIRS_FOR_A_MEMBERSHIP)
     if groups := _signed_groups(clauses, nodes, limit):
         members = Sparse.of(groups.group, groups.node, len(groups.sign), size)
@@ -107,8 +113,9 @@ class _SignedGroups(NamedTuple):
         )
 
     def parted(self, key: Tensor) -> "_SignedGroups":
-        group = refine(self.group, key[self.node])
-        sign = self.sign.new_empty(count_of(group)).scatter_(0, group, self.sign[self.group])
+        group = refine(self.group, key.index_select(0, self.node))
+        signs = self.sign.index_select(0, self.group)
+        sign = signs.new_empty(count_of(group)).scatter_(0, group, signs)
         return _SignedGroups(self.node, group, sign)
 
     def tidied(self, size: int) -> "_SignedGroups":

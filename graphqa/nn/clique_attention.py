@@ -12,7 +12,8 @@ from torch_geometric.nn import TransformerConv
 from torch_geometric.utils import softmax
 
 from graphqa.nn.blocks import PACK_SIZE, Tiles
-from graphqa.nn.relation import GroupRelation, check_size
+from graphqa.nn.checks import is_finite
+from graphqa.nn.relation import GroupRelation, checked_relations
 from graphqa.nn.similarity import at_least_float32, lowest_at_padding
 
 _SCORES_AT_ONCE = 2**24  # 64 MB in float32
@@ -66,14 +67,21 @@ class CliqueAttentionConv(TransformerConv):
     ) -> Tensor:
         if isinstance(relation, Tensor):
             return super().forward(x, relation)
-        if not isinstance(relation, GroupRelation):
-            raise TypeError(
-                "Expected one CliqueRelation, OverlapRelation or edge_index, "
-                f"got {type(relation).__name__}. Join several cliques with `a | b`."
-            )
         source, target = (x, x) if isinstance(x, Tensor) else x
-        check_size(relation, (len(source), len(target)))
-        out = self._attend(source, target, relation)  # [targets, heads, channels]
+        checked_relations(relation, 1, (len(source), len(target)))
+        if not isinstance(relation, GroupRelation):
+            raise TypeError("Expected one relation, not a list. Join cliques with `a | b`.")
+        if self.explain or relation.weight is not None:
+            raise ValueError(
+                "Attention within groups takes neither weights nor a mask on edges. To explain "
+                "it, pass relation.edge_index()."
+            )
+        if is_finite(source):
+            out = self._attend(source, target, relation)  # [targets, heads, channels]
+        else:  # a mask does not hide a NaN from the rest of its tile
+            out = self._attend(source.nan_to_num(0, 0, 0), target, relation)
+            reached = relation.neighbour_sum((~source.isfinite()).any(1, keepdim=True).float())
+            out = out.masked_fill(reached[: len(out), :, None] > 0.5, torch.nan)
         out = out.flatten(1) if self.concat else out.mean(1)
         if not self.root_weight:
             return out
@@ -136,14 +144,14 @@ class CliqueAttentionConv(TransformerConv):
         sending = [count * columns for count, _, columns in shapes]
         parts = [part.split(receiving) for part in (query, tiles.target, tiles.target_block)]
         parts += [part.split(sending) for part in (key, value, tiles.source, tiles.source_block)]
-        for (count, rows, columns), *own in zip(shapes, *parts, strict=True):
-            own = [part.unflatten(0, (count, -1)) for part in own]
+        for (count, rows, columns), *piece in zip(shapes, *parts, strict=True):
+            piece = [part.unflatten(0, (count, -1)) for part in piece]
             step = max(1, budget // columns)
             if rows <= step:
-                yield tuple(own)
+                yield tuple(piece)
             else:
-                for some in zip(*(part.split(step, 1) for part in own[:3]), strict=True):
-                    yield *some, *own[3:]
+                for some in zip(*(part.split(step, 1) for part in piece[:3]), strict=True):
+                    yield *some, *piece[3:]
 
     def _attend_within(
         self,
@@ -166,8 +174,12 @@ class CliqueAttentionConv(TransformerConv):
             mask = mask & (source_group[:, None, None] == target_group[:, None, :, None])
         query, key, value = (part.transpose(1, 2) for part in (query, key, value))
         dropout = self.dropout if self.training else 0.0
-        # A target from which all is hidden gets zeros.
-        out = scaled_dot_product_attention(query, key, value, mask, dropout)
+        if relation.is_complete:
+            out = scaled_dot_product_attention(query, key, value, mask, dropout)
+        else:  # kernels differ on a row that is all hidden, so none gets one
+            is_alone = ~mask.any(-1, keepdim=True)
+            out = scaled_dot_product_attention(query, key, value, mask | is_alone, dropout)
+            out = out.masked_fill(is_alone, 0)
         out = out.transpose(1, 2).flatten(0, 1)
         if not relation.overlaps:
             return out, None

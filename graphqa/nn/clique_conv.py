@@ -8,13 +8,12 @@ from torch.nn import Parameter, UninitializedParameter
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import glorot, zeros
 
-from graphqa.nn.checks import check_range
+from graphqa.nn.checks import check_edge_index, check_one_per_edge, check_range
 from graphqa.nn.relation import Relation, Relations, checked_relations, project
 
 _AGGREGATIONS = ("mean", "sum", "add", "max")
 
 
-# It passes no messages, but `to_hetero` gives pairs of node types only to a `MessagePassing`.
 class CliqueRGCNConv(MessagePassing):
     r"""PyG's `RGCNConv` (Schlichtkrull et al., 2018) for edge types that are made of groups.
 
@@ -43,6 +42,8 @@ class CliqueRGCNConv(MessagePassing):
           `None` or the nodes' numbers, `[num_nodes]`.
         - **relations:** for each edge type a `CliqueRelation`, an `OverlapRelation` or an
           `edge_index` `[2, num_edges]`
+        - **edge_type:** `[num_edges]`, if `relations` is instead one `edge_index` of all types, as
+          `RGCNConv` takes it and PyG's `Explainer` needs it
         - **output:** `[num_targets, out_channels]`
     """
 
@@ -82,28 +83,57 @@ class CliqueRGCNConv(MessagePassing):
         zeros(self.bias)
 
     def forward(
-        self, x: Tensor | tuple[Tensor | None, Tensor] | None, relations: Relations
+        self,
+        x: Tensor | tuple[Tensor | None, Tensor] | None,
+        relations: Relations,
+        edge_type: Tensor | None = None,
     ) -> Tensor:
         source, target = self._sides(x)
-        num_targets = target.size(0)
-        relations = checked_relations(relations, self.num_relations, (source.size(0), num_targets))
+        size = source.size(0), target.size(0)
         weight = self.weight
         if self.comp is not None:
             weight = (self.comp @ weight.flatten(1)).unflatten(1, weight.shape[1:])
 
-        out = self._own_term(target)
+        out = self._root_term(target)
+        if edge_type is not None or self.explain:
+            return out + self._along_edges(source, relations, edge_type, weight, size)
+        relations = checked_relations(relations, self.num_relations, size)
         for relation, matrix in zip(relations, weight.unbind(), strict=True):
             messages = self._messages(source, relation, matrix)
-            out = out.add_(messages if messages.size(0) == num_targets else messages[:num_targets])
+            out = out.add_(messages if messages.size(0) == size[1] else messages[: size[1]])
         return out
+
+    def _along_edges(
+        self, x: Tensor, edges: Any, edge_type: Tensor | None, weight: Tensor, size: tuple[int, int]
+    ) -> Tensor:
+        """All types go through one `propagate`, since an explainer has one mask for all edges."""
+        count = self.num_relations
+        if not isinstance(edges, Tensor) or (edge_type is None and count > 1):
+            raise ValueError("An Explainer needs edge_index and edge_type, which CliqueEdges sets")
+        check_edge_index(edges, size)
+        source, target = edges.long()
+        edge_type = torch.zeros_like(source) if edge_type is None else edge_type
+        check_one_per_edge("edge_type", edge_type, edges)
+        check_range("edge_type", edge_type, count)
+        sent = x
+        if not x.is_floating_point():
+            sent, source = weight.transpose(0, 1)[x].flatten(0, 1), source * count + edge_type
+        received = self.propagate(
+            torch.stack([source, target * count + edge_type]),
+            x=(sent, None),
+            size=(sent.size(0), size[1] * count),
+        ).unflatten(0, (size[1], count))
+        if x.is_floating_point():
+            received = torch.stack([*map(project, received.unbind(1), weight.unbind())], dim=1)
+        return received.sum(1)
 
     def _messages(self, x: Tensor, relation: Relation, matrix: Tensor) -> Tensor:
         x, weight = (x, matrix) if x.is_floating_point() else (matrix[x], None)
         if self.aggr == "max":
             return project(relation.max(x), weight)
-        return relation.sum(x, weight, relation.degree if self.aggr == "mean" else None)
+        return relation.sum(x, weight, relation.degree.clamp(1, None if self.aggr == "mean" else 1))
 
-    def _own_term(self, x: Tensor) -> Tensor:
+    def _root_term(self, x: Tensor) -> Tensor:
         if self.root is None:
             out = self.weight.new_zeros(x.size(0), self.out_channels)
         elif not x.is_floating_point():

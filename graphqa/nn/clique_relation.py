@@ -6,14 +6,13 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from graphqa.nn.blocks import Blocks, count_of, refine
+from graphqa.nn.blocks import Blocks, count_of, groups_of, key_of, refine
 from graphqa.nn.clauses import Clause, adjacency_of, pairs_of
-from graphqa.nn.relation import Adjacency, GroupRelation, reusable
+from graphqa.nn.relation import SMALL_GROUP, Adjacency, GroupRelation, reusable
 from graphqa.nn.sparse import Sparse
 
 Ids = Tensor | tuple[Tensor, Tensor]
 
-NO_GROUP = -1
 # A longer union is indexed when first used, or `a | b | c | …` would index each of its beginnings.
 _CLAUSES_INDEXED_AT_ONCE = 4
 
@@ -53,9 +52,12 @@ class CliqueRelation(GroupRelation):
     ) -> None:
         same, different = _listed(same), _listed(different)
         sizes = _common_sizes([*same, *different])
-        agreed, differing = [*map(_ranked, same)], tuple(map(_ranked, different))
-        bounds = refine(*agreed) if agreed else torch.zeros_like(differing[0])
-        self._define((Clause(bounds, differing),), sizes)
+        keys = [
+            key_of(torch.cat([side.long() for side in ids]) if isinstance(ids, tuple) else ids)
+            for ids in (*same, *different)
+        ]
+        bounds = groups_of(*keys[: len(same)]) if same else torch.zeros_like(keys[0])
+        self._define((Clause(bounds, tuple(keys[len(same) :])),), sizes)
 
     def __or__(self, other: "CliqueRelation") -> "CliqueRelation":
         if not isinstance(other, CliqueRelation):
@@ -68,10 +70,10 @@ class CliqueRelation(GroupRelation):
 
     def _define(self, clauses: tuple[Clause, ...], sides: tuple[int, ...]) -> None:
         self._clauses, self._sides, self.size = clauses, sides, (sides[0], sides[-1])
-        self._is_bipartite = len(sides) == 2
+        self.is_bipartite = len(sides) == 2
         self._first_target = sum(sides[:-1])  # in the keys, targets follow the sources
         self.overlaps = len(clauses) > 1
-        self.is_complete = not (self.overlaps or self._is_bipartite or clauses[0].different)
+        self.is_complete = not (self.overlaps or self.is_bipartite or clauses[0].different)
         if len(clauses) <= _CLAUSES_INDEXED_AT_ONCE:
             _ = self.adjacency  # now, because `torch.compile` cannot trace it
 
@@ -84,43 +86,49 @@ class CliqueRelation(GroupRelation):
     @reusable
     def adjacency(self) -> Adjacency:  # type: ignore[override]
         """Works on cells: the sets of nodes that no key parts, which have the same neighbours."""
+        num_pairs = sum(clause.num_bounded_pairs() for clause in self._clauses)
+        if num_pairs <= SMALL_GROUP * sum(self._sides):
+            return Adjacency.of_edges(self.edge_index(), self.size)
         keys = [key for same, different in self._clauses for key in (same, *different)]
         cell = refine(*keys)
-        num_cells, (source, target) = count_of(cell), self._ends()
-        pool = Sparse.of(cell[source], source, num_cells, len(source))
+        num_cells = count_of(cell)
+        pool = Sparse.pooling(cell[: self.size[0]], num_cells)
         between: tuple[Sparse, ...] = ()
         if len(keys) > 1:
             nodes = torch.arange(len(cell), device=cell.device)
             one_of_each = cell.new_empty(num_cells).scatter_(0, cell, nodes)
             between = adjacency_of([clause.among(one_of_each) for clause in self._clauses])
-        if self._is_bipartite:
-            spread = Sparse.of(target - self._first_target, cell[target], len(target), num_cells)
+        if self.is_bipartite:
+            spread = Sparse.pooling(cell[self._first_target :], num_cells).t()
             return Adjacency.of((pool, *between), spread, None).without_idle_rows()
         if all(clause.different for clause in self._clauses):  # no node is counted as its own
             return Adjacency.of((pool, *between), pool.t(), None).without_idle_rows()
         return Adjacency.of((pool, *between), pool.t(), torch.ones_like(cell))
 
+    def messages(self, x: Tensor) -> tuple[Tensor, Blocks]:
+        return x, self._cover
+
     @cached_property
     @reusable
-    def cover(self) -> Blocks:
+    def _cover(self) -> Blocks:
         source, target = self._ends()
         parts: list[Blocks] = []
         for clause in self._clauses:
             blocks = clause.bounds(source, target).pruned()
             # Nodes that differ on a key are distinct, and so are a source and a target.
-            for key in clause.different or [source] * (not self._is_bipartite):
+            for key in clause.different or [source] * (not self.is_bipartite):
                 blocks = blocks.differing(key)
             parts = [blocks, *(clause.taken_from(Blocks.joined(parts)) if parts else ())]
         return self._renumbered(Blocks.joined(parts))
 
-    def pairs(self) -> Tensor:
+    def edge_index(self) -> Tensor:
         pairs = pairs_of(self._clauses, *self._ends())
         pairs = pairs[:, pairs[0] != pairs[1]]
         pairs[1] -= self._first_target
-        return pairs
+        return pairs[:, (pairs[0] << 32 | pairs[1]).argsort()] if self.overlaps else pairs
 
     def groupings(self) -> list[Blocks]:
-        least = 1 if self._is_bipartite else 2
+        least = 1 if self.is_bipartite else 2
         bounds = (clause.bounds(*self._ends()) for clause in self._clauses)
         return [self._renumbered(blocks.pruned(least)) for blocks in bounds]
 
@@ -157,13 +165,3 @@ def _common_sizes(keys: list[Ids]) -> tuple[int, ...]:
             f"([num_sources], [num_targets]), got {seen}"
         )
     return tuple(length for (length,) in shapes[0])
-
-
-def _ranked(key: Ids) -> Tensor:
-    """The same groups, numbered from 0 without gaps; a node in none gets one to itself."""
-    ids = torch.cat([side.long() for side in key]) if isinstance(key, tuple) else key.long()
-    values, rank = ids.unique(return_inverse=True)
-    if NO_GROUP not in values:
-        return rank
-    alone = torch.arange(1, len(ids) + 1, device=ids.device) * (ids == NO_GROUP)
-    return refine(rank, alone)

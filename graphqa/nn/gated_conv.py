@@ -89,8 +89,8 @@ class GatedRGCNConv(_GatedUpdate, MessagePassing):
             share=share,
             size=(sent.size(0), num_nodes),
         )
-        own = x @ self.root
-        return self._blend(own + received.to(own.dtype), x)
+        root = x @ self.root
+        return self._blend(root + received.to(root.dtype), x)
 
     def message(self, x_j: Tensor, share: Tensor) -> Tensor:
         return x_j * share.unsqueeze(1)
@@ -119,9 +119,11 @@ class GatedCliqueConv(_GatedUpdate):
 
     def forward(self, x: Tensor, relations: Relations) -> Tensor:
         relations = checked_relations(relations, self.num_relations, (x.size(0), x.size(0)))
-        neighbours = torch.stack([relation.degree for relation in relations]).sum(0)
+        degrees = torch.stack([relation.degree for relation in relations])
+        divisors = degrees if self.mean_per_relation else degrees.sum(0).expand_as(degrees)
         update = x @ self.root
-        for relation, matrix in zip(relations, self.weight.unbind(), strict=True):
-            divisor = relation.degree if self.mean_per_relation else neighbours
+        for relation, matrix, divisor in zip(
+            relations, self.weight.unbind(), divisors.clamp(min=1).unbind(), strict=True
+        ):
             update = update.add_(relation.sum(x, matrix, divisor))
         return self._blend(update, x)

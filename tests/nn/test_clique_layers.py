@@ -153,13 +153,12 @@ def test_a_layer_is_a_good_citizen(make):
     assert torch.autograd.gradcheck(lambda x: conv.double()(x, *graph), x.double().requires_grad_())
 
 
-def test_pygs_explainer_weighs_the_edges():
+@pytest.mark.parametrize("make", [lambda: GatedRGCNConv(4, 3), lambda: CliqueRGCNConv(4, 4, 3)])
+def test_pygs_explainer_weighs_the_edges(make):
     x, relations = random_graph(20)
     edge_index, edge_type = edge_lists(relations)
     config = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
-    explainer = Explainer(
-        GatedRGCNConv(4, 3), GNNExplainer(epochs=3), "model", config, edge_mask_type="object"
-    )
+    explainer = Explainer(make(), GNNExplainer(epochs=3), "model", config, edge_mask_type="object")
     mask = explainer(x, edge_index, edge_type=edge_type, index=0).edge_mask
     assert (mask > 0).tolist() == (edge_index[1] == 0).tolist()
 

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.loader import DataLoader, RandomNodeLoader
 from torch_geometric.nn import HeteroConv, RGCNConv, TransformerConv, to_hetero
+from torch_geometric.utils import scatter
 
 from graphqa.nn import (
     CliqueAttentionConv,
@@ -27,86 +28,21 @@ from graphqa.nn import (
     blocks,
     clauses,
     clique_attention,
+    clique_relation,
 )
-
-randoms = st.integers(0, 10**6).map(lambda seed: torch.Generator().manual_seed(seed))
-sizes = st.sampled_from([13, 7, 20, 2, 1, 0])
-
-
-def pick(random, *choices):
-    return choices[torch.randint(len(choices), (), generator=random)]
-
-
-def ids(random, *shape):
-    values = torch.tensor([0, -(2**62), -1, 2**62, 5])
-    return values[torch.randint(pick(random, 2, 3, 5), shape, generator=random)]
-
-
-def clique(random, size, kinds=((1, 0), (2, 0), (1, 1), (0, 1), (1, 2), (0, 4))):
-    """A relation and its matrix of sources by targets. A pair of sizes makes it bipartite."""
-    is_pair = isinstance(size, tuple)
-    matrix = torch.ones(size, dtype=torch.bool) if is_pair else ~torch.eye(size, dtype=torch.bool)
-    roles = []
-    for count, wanted in zip(pick(random, *kinds), (True, False), strict=True):
-        roles.append([])
-        for _ in range(count):
-            key = tuple(ids(random, side) for side in size) if is_pair else ids(random, size)
-            source, target = key if is_pair else (key, key)
-            matrix &= ((source[:, None] == target) & (target != -1)) == wanted
-            roles[-1].append(key)
-    return CliqueRelation(*roles), matrix.long()
-
-
-def union(random, size):
-    parts = [clique(random, size) for _ in range(pick(random, 2, 3, 6))]
-    return reduce(operator.or_, (p[0] for p in parts)), reduce(operator.or_, (p[1] for p in parts))
-
-
-def overlap(random, size):
-    node = torch.randint(max(size, 1), (2 * size,), generator=random)
-    group, batch = ids(random, 2 * size), torch.randint(pick(random, 1, 2), (size,))
-    matrix = torch.zeros(size, size, dtype=torch.long)
-    for own in set(group.tolist()) - {-1}:
-        inside = torch.isin(torch.arange(size), node[group == own])
-        matrix += inside[:, None] & inside & (batch[:, None] == batch)
-    return OverlapRelation(torch.stack([node, group]), size, batch), matrix.fill_diagonal_(0)
-
-
-def edge_list(random, size):
-    matrix = torch.randint(3, size if isinstance(size, tuple) else (size, size), generator=random)
-    edge_index = spelled(matrix)
-    return edge_index[:, torch.randperm(edge_index.size(1), generator=random)], matrix
-
-
-def spelled(matrix):
-    return matrix.nonzero().repeat_interleave(matrix[matrix > 0], dim=0).T
-
-
-def typed(matrices):
-    edges = [spelled(matrix) for matrix in matrices]
-    return torch.cat(edges, 1), torch.cat([torch.full_like(e[0], r) for r, e in enumerate(edges)])
-
-
-def features(random, size, channels):
-    """Half of the time whole numbers, so that maxima tie, at zero too."""
-    x = torch.randn(size, channels, generator=random, dtype=torch.float64)
-    return pick(random, x, x.round()).requires_grad_()
-
-
-def graph(random, size, shape, makers):
-    """Node features, and relations with their matrices."""
-    if shape == "bipartite":
-        size = (size, pick(random, 0, 1, 5, 9))
-        x = features(random, size[0], 4), features(random, size[1], 6)
-        return x, *zip(*(make(random, size) for make in makers if make is not overlap), strict=True)
-    relations, matrices = zip(*(make(random, size) for make in makers), strict=True)
-    x = features(random, size, 4)
-    if shape == "square":
-        return x, relations, matrices
-    matrices = [matrix[:, : size // 2] for matrix in matrices]
-    pairs = zip(relations, matrices, strict=True)
-    relations = [spelled(matrix) if torch.is_tensor(own) else own for own, matrix in pairs]
-    return (x, features(random, size // 2, 6)), relations, matrices
+from tests.nn.random_graphs import (
+    clique,
+    edge_list,
+    features,
+    graph,
+    overlap,
+    pick,
+    randoms,
+    sizes,
+    spelled,
+    typed,
+    union,
+)
 
 
 def assert_same(ours, our_graph, theirs, their_graph, x):
@@ -138,6 +74,7 @@ def test_a_relation_is_its_definition(make, random, size, is_bipartite):
 def test_signed_groups_alone_give_any_union(random, size):
     with pytest.MonkeyPatch.context() as patch:  # in graphs this small, pairs would take over
         patch.setattr(clauses, "pairs_of", None)
+        patch.setattr(clique_relation, "SMALL_GROUP", 0)
         patch.setattr(clauses, "_PAIRS_FOR_A_MEMBERSHIP", 1e-9)
         relation, matrix = union(random, size)
         assert relation.neighbour_sum(torch.eye(size)).T.tolist() == matrix.tolist()
@@ -156,7 +93,8 @@ def test_the_convolution_is_pygs_under_every_option(aggr, shape, random, size):
     for (bases, parts), root, bias in product([(None, None), (2, None), (None, 2)], *[(1, 0)] * 2):
         options = (8, len(relations), bases, parts, aggr, bool(root), False, bool(bias))
         ours = CliqueRGCNConv(pick(random, channels, -1), *options)
-        assert_same(ours, [relations], RGCNConv(channels, *options), edges, x)
+        given = pick(random, [relations], [relations], edges)
+        assert_same(ours, given, RGCNConv(channels, *options), edges, x)
 
 
 @given(randoms, st.sampled_from(["mean", "add", "max"]), st.sampled_from([None, 2]))
@@ -164,7 +102,7 @@ def test_nodes_without_features_are_embedded_as_in_pyg(random, aggr, bases):
     _, relations, matrices = graph(random, 9, "square", [clique, overlap, edge_list])
     ours, theirs = (layer(9, 4, 3, bases, aggr=aggr) for layer in (CliqueRGCNConv, RGCNConv))
     x = pick(random, None, torch.randint(9, (9,), generator=random))
-    assert_same(ours, [relations], theirs, typed(matrices), x)
+    assert_same(ours, pick(random, [relations], typed(matrices)), theirs, typed(matrices), x)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -196,7 +134,7 @@ def test_work_in_slices_gives_the_same(random, shape):
 
 
 @settings(max_examples=10)
-@given(randoms, st.sampled_from(["whole", "different", "overlap", "bipartite"]))
+@given(randoms, st.sampled_from(["whole", "different", "overlap", "loops", "bipartite"]))
 def test_groups_that_share_a_tile_stay_apart(random, kind):
     sizes = torch.randint(1, pick(random, 4, 12, 45), (20,), generator=random)
     group = torch.repeat_interleave(sizes)[torch.randperm(int(sizes.sum()), generator=random)]
@@ -207,6 +145,7 @@ def test_groups_that_share_a_tile_stay_apart(random, kind):
         "whole": CliqueRelation(group),
         "different": CliqueRelation(group, other % 3),
         "overlap": OverlapRelation(twice),
+        "loops": OverlapRelation(twice, loops=True),
         "bipartite": CliqueRelation([(group, other)]),
     }[kind]
     ours, theirs = CliqueAttentionConv(4, 3, 2), TransformerConv(4, 3, 2)
@@ -323,6 +262,34 @@ def test_a_layer_trains_in_bfloat16_after_validation(layer, make):
     assert half.dtype == torch.bfloat16
     assert x.grad.isfinite().all()
     assert_close([mixed.float(), half.float()], [expected] * 2, atol=0.1, rtol=0.05)
+
+
+@pytest.mark.parametrize("layer", [*LAYERS, "gated"])
+@settings(max_examples=10)
+@given(randoms, st.sampled_from([clique, union, overlap]), st.sampled_from(["nan", "inf", "-inf"]))
+def test_what_is_not_finite_reaches_only_neighbours(layer, random, make, value):
+    conv = GatedCliqueConv(4, 1) if layer == "gated" else LAYERS[layer]()
+    relation, matrix = make(random, 20)
+    x, (source, target) = torch.randn(20, 4, generator=random), spelled(matrix)
+    clean = conv(x, relation)
+    x[3, 1] = float(value)
+    expected = scatter(x[source], target, 0, 20)
+    assert_close(relation.neighbour_sum(x), expected, equal_nan=True, atol=1e-4, rtol=0)
+    out, spared = conv(x, relation), (matrix[3] == 0) & (torch.arange(20) != 3)
+    assert_close(out[spared], clean[spared], atol=1e-4, rtol=0)
+    assert value != "nan" or out[matrix[3] > 0].isnan().any(1).all()
+
+
+def test_a_node_that_attends_to_nothing_gets_zeros_from_any_kernel(monkeypatch):
+    def kernel(query, key, value, mask, dropout):  # NaN where a whole row is hidden
+        scores = (query @ key.mT / 2**0.5).masked_fill(~mask, -torch.inf)
+        return scores.softmax(-1) @ value
+
+    monkeypatch.setattr(clique_attention, "scaled_dot_product_attention", kernel)
+    relation = CliqueRelation(torch.tensor([0, 0, 1, 1]), torch.tensor([5, 5, 5, 6]))
+    x = features(torch.Generator().manual_seed(0), 4, 4)
+    ours, theirs = CliqueAttentionConv(4, 2), TransformerConv(4, 2)
+    assert_same(ours, [relation], theirs, [relation.edge_index()], x)
 
 
 def test_sums_have_every_kind_of_derivative():
@@ -443,6 +410,51 @@ def test_a_batch_of_heterogeneous_graphs_gives_what_they_give_alone():
         assert_close(model(batch.x_dict, transform.relations(batch)), expected)
 
 
+@pytest.mark.parametrize("layer", ["mean", "attention"])
+def test_to_hetero_is_told_of_an_argument_that_it_does_not_know(layer):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv = CliqueRGCNConv(-1, 4, 1) if layer == "mean" else CliqueAttentionConv(-1, 4)
+
+        def forward(self, x, relations):
+            return self.conv(x, relations)
+
+    data, transform = town(0), CliqueEdges({kind: {"same": "street"} for kind in NEAR})
+    for kinds in (NEAR, NEAR[1:]):
+        with pytest.raises(ValueError, match="input_map"):
+            to_hetero(Model(), (data.node_types, kinds))(data.x_dict, transform.relations(data))
+    model = to_hetero(Model(), (data.node_types, NEAR), input_map={"relations": "edge"})
+    expected = model(data.x_dict, transform(data).edge_index_dict)
+    assert_close(model(data.x_dict, transform.relations(data)), expected)
+
+
+def test_a_batch_keeps_each_graphs_overlapping_groups_and_weights():
+    def basket(nodes, groups, weights):
+        pairs = torch.tensor([nodes, groups], dtype=torch.long)
+        return Data(
+            basket_index=pairs, price=torch.tensor(weights), shop=torch.arange(4) // 2, num_nodes=4
+        )
+
+    graphs = [
+        basket([0, 1, 1, 2, 2, 3], [0, 0, 5, 5, -1, -1], [2.0, 0, 0, 0, 0, 3]),
+        basket([], [], []),
+        basket([0, 3, 1, 2], [1, 1, -1, -1], [0, 7.0]),
+    ]
+    transform = CliqueEdges([{"overlap": "basket_index", "weight": "price"}, {"same": "shop"}])
+
+    def edges(data):
+        return sorted(zip(*data.edge_index.tolist(), data.edge_weight.tolist(), strict=True))
+
+    together = transform(Batch.from_data_list(graphs))
+    assert edges(together) == edges(Batch.from_data_list([*map(transform, graphs)]))
+    assert {(0, 1, 2), (1, 2, 3), (8, 11, 7), (4, 5, 1)} < {*edges(together)}
+    assert together.num_edges == 6 + 12
+    graphs[0].price = graphs[0].price[:5]
+    with pytest.raises(ValueError, match="one of 'price' for each id"):
+        transform(Batch.from_data_list(graphs))
+
+
 def test_a_sample_of_nodes_has_the_edges_between_them():
     transform = CliqueEdges([{"same": "shop"}])
     data = transform(Data(shop=torch.arange(20) % 3, num_nodes=20))
@@ -451,6 +463,7 @@ def test_a_sample_of_nodes_has_the_edges_between_them():
 
 
 PAIR, X, ZEROS = torch.tensor([[0], [1]]), torch.zeros(3, 4), torch.zeros(3).long()
+TWO = torch.tensor([[0, 1], [1, 1]])
 
 
 @pytest.mark.parametrize(
@@ -462,6 +475,7 @@ PAIR, X, ZEROS = torch.tensor([[0], [1]]), torch.zeros(3, 4), torch.zeros(3).lon
         (lambda: GatedRGCNConv(4, 2)(X, PAIR.repeat(1, 2), ZEROS[:1]), "one for each edge"),
         (lambda: GatedRGCNConv(4, 2)(X, PAIR, ZEROS[:1], X[:1]), "edge_weight of shape"),
         (lambda: CliqueRGCNConv(4, 4, 1)(X, [PAIR + 2]), r"edge_index\[1\] from 0 to 2"),
+        (lambda: CliqueRGCNConv(4, 4, 1)(X, [PAIR], ZEROS), "needs edge_index and edge_type"),
         (lambda: CliqueRGCNConv(4, 4, 1)(X, [ZEROS]), r"shape \[2, num_edges\]"),
         (lambda: CliqueRGCNConv(3, 4, 1)(ZEROS - 1, [PAIR]), "node numbers"),
         (lambda: CliqueRGCNConv(-1, 4, 1)(None, [PAIR]), "need in_channels"),
@@ -476,6 +490,13 @@ PAIR, X, ZEROS = torch.tensor([[0], [1]]), torch.zeros(3, 4), torch.zeros(3).lon
         (lambda: CliqueRelation(ZEROS).neighbour_sum(X[:2]), r"shape \[3, channels\]"),
         (lambda: OverlapRelation(PAIR.T), r"\[2, num_memberships\]"),
         (lambda: OverlapRelation(PAIR + 3, num_nodes=3), "from 0 to 2, got 3"),
+        (lambda: OverlapRelation(TWO, weight=torch.ones(1)), "weighted groups from 0 to 0, got 1"),
+        (lambda: OverlapRelation(TWO, weight=X), r"weight of shape \[num_groups\]"),
+        (
+            lambda: CliqueAttentionConv(4, 4)(X, OverlapRelation(TWO, 3, None, X[0])),
+            "neither weights",
+        ),
+        (lambda: CliqueEdges({"overlap": "a", "same": "b"}), "or else 'overlap'"),
         (lambda: CliqueEdges(["shop"]), "'same' and 'different'"),
         (lambda: CliqueEdges([{"same": "shp"}])(Data(shop=ZEROS)), r"'shp'.*\['shop'\]"),
         (lambda: CliqueEdges([{"same": "street"}])(town(0)), "edge types by name"),

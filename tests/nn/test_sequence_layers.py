@@ -312,3 +312,35 @@ def test_the_explanation_accounts_for_the_output():
     assert_close(layer(x, memory, mask), (1 - share) * x + share * read)
     assert_close(attention.sum(-1), torch.tensor([[1.0], [0.0]]).expand(2, 5))
     assert torch.equal(layer(x, memory, mask)[1], x[1])
+
+
+def test_graph_query_attention_takes_a_tokenizers_mask_and_a_lazy_width():
+    x, query, batch = torch.randn(5, 6), torch.randn(2, 3, 6), torch.tensor([0, 0, 1, 1, 1])
+    mask = torch.tensor([[1, 1, 0], [1, 0, 0]])
+    lazy, loaded, plain = (GraphQueryAttention(width) for width in (-1, -1, 6))
+    lazy.reset_parameters()
+    with torch.inference_mode():
+        out = lazy(x, x, query, batch, mask)
+    lazy(x, x, query, batch, mask).sum().backward()
+    assert lazy.out_channels == 24
+    for twin in (loaded, plain):
+        twin.load_state_dict(lazy.state_dict())
+        assert twin(x, x, query, batch, mask.bool()).equal(out)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"query": torch.zeros(2, 3, 5)}, "6 channels on both sides, got 6, and 5 in the query"),
+        ({"query": torch.zeros(3, 6)}, r"\[batch, length, channels\]"),
+        ({"query_mask": torch.zeros(2, 3)}, "booleans or integers"),
+        ({"query_mask": torch.ones(2, 4).bool()}, r"shape \[2, 3\]"),
+        ({"x": torch.zeros(2, 1)}, "h and x of shape"),
+        ({"batch": torch.tensor([0, 2])}, "from 0 to 1, got 2"),
+    ],
+)
+def test_graph_query_attention_names_a_mistake(change, message):
+    x = torch.zeros(2, 6)
+    inputs = {"h": x, "x": x, "query": torch.zeros(2, 3, 6), "batch": torch.arange(2)}
+    with pytest.raises(ValueError, match=message):
+        GraphQueryAttention(6)(**inputs | change)
