@@ -98,9 +98,9 @@ class Bag(Model):
         self.likeness_input = None
         if settings.use_likeness and settings.use_contextual and layout.contextual_layers:
             self.likeness_input = nn.Linear(4, settings.channels, bias=False)
-        self.own_input = None
-        if own_channels := sum(layout.channels[name] for name in settings.node_features):
-            self.own_input = nn.Linear(own_channels, settings.channels, bias=False)
+        self.own_input = None  # stored runs know this layer and the last by these names
+        if custom_channels := sum(layout.channels[name] for name in settings.node_features):
+            self.own_input = nn.Linear(custom_channels, settings.channels, bias=False)
         self.conv = None
         if settings.hops:
             edge_types = settings.edge_types + len(settings.edge_groups)
@@ -116,7 +116,6 @@ class Bag(Model):
             nn.Linear(settings.hidden_channels, 1, bias=False),  # a softmax would cancel a bias
         )
         self.dropout = nn.Dropout(settings.dropout)
-        self.vector_dropout = nn.Dropout(settings.vector_dropout)
 
     @classmethod
     def gather_statistics(cls, settings: Any, examples: Iterable[Example]) -> Statistics:
@@ -167,10 +166,10 @@ class Bag(Model):
             priors = self.prior_input(rows.to(batch.x))
             features = features + priors[first_choice[batch.batch] + batch.entity]
         if self.likeness_input is not None:
-            features = features + self.likeness_input(_likeness(batch, examples))
+            features = features + self.likeness_input(_similarities(batch, examples))
         if self.own_input is not None:
-            own = torch.column_stack([batch[name] for name in self.settings.node_features])
-            features = features + self.own_input(own.float())
+            custom = torch.column_stack([batch[name] for name in self.settings.node_features])
+            features = features + self.own_input(custom.float())
         if self.tags is not None:
             features = torch.cat([features, self.tags(batch.tags)], dim=1)
         return features
@@ -184,7 +183,11 @@ class Bag(Model):
         return query, mask
 
     def read_vectors(self, stored: Tensor) -> Tensor:
-        return self.settings.vector_scale * self.vector_dropout(self.vectors(stored))
+        vectors, scale = self.vectors(stored), self.settings.vector_scale
+        if not (self.training and (rate := self.settings.vector_dropout)):
+            return scale * vectors
+        # On a CPU, `Dropout` and then a product would be a fifth of a step.
+        return vectors * torch.rand_like(vectors).ge_(rate).mul_(scale / (1 - rate))
 
     def reason(self, states: Tensor, batch: Batch) -> Tensor:
         if self.conv is not None:
@@ -194,8 +197,8 @@ class Bag(Model):
         return states
 
     def relations(self, batch: Batch) -> list[CliqueRelation]:
-        own = [{"same": [name]} for name in self.settings.edge_groups]
-        edges = CliqueEdges([*ENTITY_EDGES[: max(self.settings.edge_types, 2)], *own])
+        custom = [{"same": [name]} for name in self.settings.edge_groups]
+        edges = CliqueEdges([*ENTITY_EDGES[: max(self.settings.edge_types, 2)], *custom])
         within, cross, *rest = edges.relations(batch)
         return [within | cross, *rest] if self.settings.edge_types == 1 else [within, cross, *rest]
 
@@ -204,13 +207,15 @@ class Bag(Model):
         return False
 
 
-def _likeness(batch: Batch, examples: Sequence[Example]) -> Tensor:
+def _similarities(batch: Batch, examples: Sequence[Example]) -> Tensor:
     """Cosines with the question's opening and with its rest; as they are, and less their mean."""
     query, mask = padded(normalize(batch.query_x), batch.query_length)
     words = [e.relation.count("_") + 1 if e.relation else _OPENING_WORDS for e in examples]
     opening = mask.cumsum(1) <= batch.query_length.new_tensor(words)[:, None]
     parts = normalize(torch.stack([opening, ~opening], 1).to(query.dtype) @ query, dim=2)
-    cosines = (normalize(batch.x)[:, None] * parts[batch.batch]).sum(2)  # [nodes, 2]
+    graphs = zip(batch.x.split(batch.ptr.diff().tolist()), parts, strict=True)
+    cosines = torch.cat([x @ part.T for x, part in graphs])  # [nodes, 2]
+    cosines = cosines / batch.x.norm(dim=1, keepdim=True).clamp(min=1e-12)
     means = scatter(cosines, batch.batch, dim_size=batch.num_graphs, reduce="mean")
     return 4 * torch.cat([cosines, cosines - means[batch.batch]], dim=1)  # cosines vary little
 
@@ -247,9 +252,9 @@ def answer_priors(
     all_wins, all_offers = counts["wins"], counts["offers"]
     won, offered = [], []
     for example in examples:
-        own_wins = _all_keys(example, map(canonical, example.answers)) if counted else set()
+        counted_wins = _all_keys(example, map(canonical, example.answers)) if counted else set()
         keys = [key for choice in example.choices for key in _keys(example, choice)]
-        won += [all_wins.get(key, 0) - (key in own_wins) for key in keys]
+        won += [all_wins.get(key, 0) - (key in counted_wins) for key in keys]
         offered += [all_offers.get(key, 0) for key in keys]
     wins, offers = torch.from_numpy(np.array([won, offered], dtype=float))
     losses = (offers - int(counted) - wins).clamp(min=0)
