@@ -15,6 +15,7 @@ from graphqa.nn.lstm import BiLSTM
 from graphqa.nn.noic import NOIC
 from graphqa.nn.overlap_relation import OverlapRelation
 from graphqa.nn.pointer_generator import DecoderState, DecoderStep, PointerGenerator
+from graphqa.nn.relational_conv import RelationalConv
 from graphqa.nn.self_attention import SelfAttention
 from graphqa.nn.steering import prior_bias, steered
 
@@ -34,6 +35,7 @@ __all__ = [
     "GroupLoader",
     "OverlapRelation",
     "PointerGenerator",
+    "RelationalConv",
     "SelfAttention",
     "prior_bias",
     "steered",
