@@ -1,27 +1,29 @@
 """How much of people's files is read, and how the time of reading grows and compares.
 
 python -m benchmarks.documents [words] [growth] [time]
-
-`words` calls only `read_passages`, so it also runs with another version of graphqa on the path.
 """
 
-import gc
 import json
 import re
-import sys
 import tempfile
-import time
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import DATA
+from benchmarks.common import DATA, print_tables, race, written
+from graphqa.corpus.embedder import DEFAULT_ENCODER, load_embedder
 from graphqa.documents.files import find_files, read_passages
+from graphqa.documents.passage import Passage
 from graphqa.errors import GraphQAError
 
 FILES = DATA / "files"
+NAMES = {"html": "HTML", "pdf": "PDF", "docx": "Word", "pptx": "Slides", "xlsx": "Sheets"}
+FORMATS = {name: FILES / "formats" / suffix for suffix, name in (NAMES | {"epub": "EPUB"}).items()}
+WORKS = {name.capitalize(): FILES / name for name in ("handbook", "novel", "papers")}
+WORKS["SciFact"] = DATA / "fields/scifact/corpus.jsonl.gz"
+EMBEDDED = 40
 PROSE = "The Wren lamp was designed by Odo Fell, an engineer who grew up in Tarn. " * 4
 ROWS = "".join(f"<tr><td>Boat {n}<td>{n}<td>10<sup>2</sup>" for n in range(5))
 # The start of a file, and the part that is repeated.
@@ -37,79 +39,66 @@ GROWING = {
 }
 
 
-def seconds(job: Callable[[], object], runs: int = 3) -> float:
-    """The least processor time."""
-    times = []
-    for _ in range(runs):
-        gc.collect()
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def counted(text: str) -> Counter[str]:
     return Counter(re.findall(r"[^\W_]+", text.casefold()))
 
 
-def words() -> None:
-    """The share of the words of Docling's reading, without its addresses, that passages hold."""
-    found: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    for path in sorted((FILES / "formats").glob("*/*")):
-        guide = FILES / "formats-expected" / f"{path.name}.md"
-        expected = counted(re.sub(r"<!--.*?-->|(?<=\])\(\S*\)", " ", guide.read_text()))
-        texts = []
-        with suppress(GraphQAError):
-            passages = read_passages(path)
+def words() -> Iterator[tuple[object, ...]]:
+    for name, folder in FORMATS.items():
+        held = total = 0
+        for path in (paths := sorted(folder.iterdir())):
+            guide = (FILES / "formats-expected" / f"{path.name}.md").read_text("utf-8")
+            expected = counted(re.sub(r"<!--.*?-->|(?<=\])\(\S*\)", " ", guide))
+            passages = passages_of(path)
             names = {name for passage in passages for name in (passage.title, *passage.headings)}
-            texts = [*names, *(passage.text for passage in passages)]
-        found[path.suffix].append(((counted(" ".join(texts)) & expected).total(), expected.total()))
-    for suffix, counts in found.items():
-        shares = [held / total for held, total in counts if total]
-        held, total = map(sum, zip(*counts, strict=True))
-        print(
-            f"{suffix}: {len(counts)} files, {held / total:.1%} of {total:,} words; "
-            f"{sum(shares) / len(shares):.1%} for the mean file"
-        )
+            found = counted(" ".join([*names, *(passage.text for passage in passages)]))
+            held, total = held + (found & expected).total(), total + expected.total()
+        yield name, len(paths), f"{total:,}", f"{held / total:.1%}"
 
 
-def growth() -> None:
+def growth() -> Iterator[tuple[object, ...]]:
     with tempfile.TemporaryDirectory() as folder:
         for name, (start, part) in GROWING.items():
-            path, times = Path(folder, name), []
+            jobs = {}
             for size in (50_000, 500_000):
-                path.write_text(start + part * (size // len(part)))
-                times.append(seconds(partial(read_passages, path)))
-            print(f"{name}: 500 KB take {times[1] / times[0]:.1f} times as long as 50 KB")
+                path = written(Path(folder, f"{size}", name), start + part * (size // len(part)))
+                jobs[f"{size}"] = partial(read_passages, path)
+            small, large = race(jobs, rounds=3).values()
+            yield name, f"{large / small:.1f}"
 
 
-def against_embedding(sample: int = 60) -> None:
+def against_embedding() -> Iterator[tuple[object, ...]]:
     """Embedding is timed on evenly spaced passages, and scaled by their number."""
-    from graphqa.corpus.embedder import DEFAULT_ENCODER, load_embedder
-
     embedder = load_embedder(DEFAULT_ENCODER)
-    folders = [FILES / name for name in ("handbook", "novel", "papers")]
-    for path in [
-        *folders,
-        *sorted((FILES / "formats").iterdir()),
-        DATA / "fields/scifact/corpus.jsonl.gz",
-    ]:
-        texts: list[str] = []
+    for name, path in (WORKS | FORMATS).items():
+        texts = [passage.text for passage in passages_of(path)]
+        some = texts[:: len(texts) // EMBEDDED + 1]
+        jobs = {
+            "read": partial(passages_of, path),
+            "embed": lambda s=some: [*map(embedder.embed, s)],
+        }
+        reading, embedding = race(jobs, rounds=1).values()
+        yield name, f"{len(texts):,}", f"{reading / embedding * len(some) / len(texts):.3f}"
 
-        def read(path: Path = path, texts: list[str] = texts) -> None:
-            texts.clear()
-            for file in find_files([path])[0]:
-                with suppress(GraphQAError):
-                    texts += [passage.text for passage in read_passages(file)]
 
-        reading = seconds(read, runs=2)
-        if some := texts[:: len(texts) // sample + 1]:
-            embedding = seconds(lambda some=some: [*map(embedder.embed, some)], runs=1)
-            ratio = reading / (embedding * len(texts) / len(some))
-            print(f"{path.name}: {len(texts):,} passages, reading over embedding {ratio:.3f}")
+def passages_of(path: Path) -> list[Passage]:
+    """A file that is refused has none."""
+    passages = []
+    for file in find_files([path])[0]:
+        with suppress(GraphQAError):
+            passages += read_passages(file)
+    return passages
 
 
 if __name__ == "__main__":
-    jobs = {"words": words, "growth": growth, "time": against_embedding}
-    for job in sys.argv[1:] or jobs:
-        jobs[job]()
+    print_tables(
+        {
+            "words": (
+                "Docling's words in our passages",
+                ["Format", "Files", "Words", "Read"],
+                words,
+            ),
+            "growth": ("Time for 500 KB over time for 50 KB", ["File", "Ratio"], growth),
+            "time": ("Reading over embedding", ["Files", "Passages", "Ratio"], against_embedding),
+        }
+    )
