@@ -1,6 +1,6 @@
 """The layers on groups against PyG's on the spelled-out edges, forward and backward. One thread.
 
-Name the tables to print, or none for all: rgcn, compile, options, overlap, attention, union,
+Name the tables to print, or none for all: rgcn, compile, options, attention, union,
 million, bag. Those after `--keep-freed-memory` run with the allocator of the `graphqa` command.
 Our side includes working out the relations. PyG's edge lists are made beforehand.
 """
@@ -16,7 +16,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import RGCNConv, TransformerConv
 
 import graphqa
-from benchmarks.common import DATA, built, kept, measured, peak_megabytes, print_table, race
+from benchmarks.common import DATA, built, measured, peak_megabytes, print_table, race
 from graphqa.cli.allocator import keep_freed_memory
 from graphqa.nn import (
     CliqueAttentionConv,
@@ -41,15 +41,6 @@ def wikihop():
 def wikihop_batch(edge_types):
     graphs = graphqa.GraphDataset(wikihop(), complement=edge_types == 3)
     return Batch.from_data_list(graphs[:GRAPHS])
-
-
-def pooled_musique():
-    from graphqa.corpus.index import CorpusIndex
-
-    passages = DATA / "pooled/musique_corpus.json.gz"
-    corpus = kept("musique-without-vectors", passages)
-    graphqa.index_documents(passages, corpus, settings={"encoder": "none"}, jobs=1)
-    return CorpusIndex.load(corpus)
 
 
 def both_ways(x, upstream, graph, layer):
@@ -141,23 +132,6 @@ def option_rows():
     for options in ({"aggr": "sum"}, {"num_bases": 2}, {"num_blocks": 4}, {"aggr": "max"}):
         jobs, batch = rgcn_contest(2, **options)
         yield options, *costs(jobs, batch.edge_index, rounds=3)[0]
-
-
-def overlap_row(name, membership, nodes, width, rounds):
-    edge_index = OverlapRelation(membership, nodes).edge_index()
-    edges = edge_index, edge_index.new_zeros(1).expand(edge_index.size(1))
-    ours, theirs = CliqueRGCNConv(width, width, 1), RGCNConv(width, width, 1)
-    jobs = contest(ours, lambda: OverlapRelation(membership, nodes), theirs, edges, nodes, width)
-    memory = (f"{tensor_megabytes(jobs[name]):,.0f} MB" for name in ("pyg", "ours"))
-    return name, f"{membership.size(1):,}", width, *costs(jobs, edge_index, rounds)[0], *memory
-
-
-def overlap_rows():
-    corpus = pooled_musique()
-    membership = corpus.membership()
-    yield overlap_row("all", membership, len(corpus), 8, rounds=1)  # PyG needs 10 GB at width 64
-    is_rare = membership[1].bincount()[membership[1]] <= 100
-    yield overlap_row("in up to 100 passages", membership[:, is_rare], len(corpus), 64, rounds=3)
 
 
 def attention_row(name, keys, width, heads=4, rounds=15):
@@ -302,11 +276,6 @@ TABLES = {
         compile_rows,
     ),
     "options": ("The same with two edge types and other options", ["option", *COSTS], option_rows),
-    "overlap": (
-        "RGCNConv, the pooled MuSiQue corpus's passages and entities",
-        ["entities", "memberships", "width", *COSTS, *MEMORY],
-        overlap_rows,
-    ),
     "attention": (
         "TransformerConv, 4 heads",
         ["groups", "width", *COSTS, *MEMORY, "ratio of the projections alone"],

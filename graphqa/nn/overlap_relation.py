@@ -69,6 +69,7 @@ class OverlapRelation(GroupRelation):
 
         self.size, self.loops, self._ids = (num_nodes, num_nodes), loops, ids[kept]
         self._members = Sparse.of(groups.source_block, groups.source, groups.num_blocks, num_nodes)
+        self._reach = groups.sizes()[0] - int(not loops)  # how many a member hears in each group
         self.adjacency = self._with_small_groups_as_edges(groups)
         self.weight = None if weight is None else self.weighted(weight).weight
 
@@ -92,8 +93,8 @@ class OverlapRelation(GroupRelation):
     def weighted_degree(self, dtype: torch.dtype) -> Tensor:
         if self.weight is None:
             return super().weighted_degree(dtype)
-        others = self._members.plain_product(torch.ones_like(self.degree)) - int(not self.loops)
-        return self._members.t().plain_product(others * self.weight[self._ids].to(dtype))
+        weight = self.weight.index_select(0, self._ids).to(dtype)
+        return self._members.t().plain_product(self._reach * weight)
 
     @property
     def subtracts(self) -> bool:
@@ -116,7 +117,7 @@ class OverlapRelation(GroupRelation):
             else project(x, matrix) * source_scale[:, None]
         )
         sums = multiply(x, [self._members])
-        weight = self.weight[self._ids].to(sums.dtype)
+        weight = self.weight.index_select(0, self._ids).to(sums.dtype)
         out = multiply(weight[:, None] * sums, [self._members.t()])
         if not self.loops:
             out = out - self._members.t().plain_product(weight)[:, None] * x
