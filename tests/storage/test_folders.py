@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 from graphqa import GraphDataset, GraphQAError, Run, build_graphs, fit, info
 from graphqa.storage.folders import FolderFormat
+from graphqa.storage.places import PLACES
 from graphqa.training.loop import Trainer
 
 NO_VECTORS = ["--set", "encoder=none"]
@@ -82,7 +83,7 @@ def test_an_overwritten_run_keeps_nothing_of_the_old_one(party_store, copy, tmp_
     fresh = fit(party_store, tmp_path / "fresh", seed=1, settings=settings)
     assert_close(Run.load(run).model.state_dict(), fresh.model.state_dict(), atol=0, rtol=0)
     fit(party_store, run, recipe="random", overwrite=True)
-    assert files_of(run).keys() == {"run.json", "model.safetensors", "README.md"}
+    assert files_of(run).keys() - {PLACES} == {"run.json", "model.safetensors", "README.md"}
 
 
 def test_an_overwritten_store_keeps_nothing_of_the_old_one(party, tmp_path, monkeypatch):
