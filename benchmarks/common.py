@@ -80,8 +80,9 @@ def built(name: str, inputs: Path | Sequence[Path], **arguments: Any) -> Path:
 
 
 def indexed(name: str, paths: Path, **settings: Any) -> Path:
-    """The corpus of these files in WORK, built or brought up to date."""
-    graphqa.index_documents(paths, WORK / name, settings=settings, prune=True)
+    """The corpus of these files in WORK, built unless it is there."""
+    if not (WORK / name / "corpus.json").exists():
+        graphqa.index_documents(paths, WORK / name, settings=settings)
     return WORK / name
 
 
