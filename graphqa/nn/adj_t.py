@@ -10,7 +10,7 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 Normalization = bool | Literal["rw"]
 
 _PRODUCTS = (torch.sparse.mm, torch.mm, torch.matmul, Tensor.mm, Tensor.matmul, Tensor.__matmul__)
-_DESCRIPTIONS = {"size", "dim", "numel", "stride", "storage_offset", "is_floating_point"}
+_DESCRIPTIONS = {"size", "__len__", "dim", "numel", "stride", "storage_offset", "is_floating_point"}
 _DESCRIPTIONS |= {"is_complex", "is_conj", "is_neg", "is_inference", "_is_view", "untyped_storage"}
 _UNPACKING = {"detach", "diff", "repeat_interleave", "stack", "long", "__getitem__"}
 _NEEDS_EDGES = (
@@ -56,6 +56,8 @@ class RelationMatrix(Tensor):
             return torch.strided if is_inspected else torch.sparse_csr
         if func == Tensor.is_cuda.__get__:  # type: ignore[attr-defined]
             return False  # or PyG would refuse a maximum, and work out a mean from the entries
+        if func in (Tensor.clone, Tensor.contiguous):
+            return matrix  # nothing can change it
         if func in (Tensor.to, Tensor.cpu, Tensor.cuda):
             device = func(matrix.relation.degree[:0], *args[1:], **kwargs).device
             return cls.of(matrix.relation.to(device), matrix.normalize, matrix.loop)
@@ -71,6 +73,8 @@ class RelationMatrix(Tensor):
 
     def __deepcopy__(self, memo: Any) -> "RelationMatrix":
         return RelationMatrix.of(deepcopy(self.relation, memo), self.normalize, self.loop)
+
+    __format__ = object.__format__
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:
         return f"{self.relation}.adj_t(normalize={self.normalize!r}, self_loops={self.loop})"

@@ -111,11 +111,8 @@ class OverlapRelation(GroupRelation):
         if self.weight is None:
             return super().finite_sum(x, matrix, divisor, source_scale, loop)
         # The scales may need gradients, so they stay out of the sparse products.
-        x = (
-            project(x, matrix)
-            if source_scale is None
-            else project(x, matrix) * source_scale[:, None]
-        )
+        x = project(x, matrix)
+        x = x if source_scale is None else x * source_scale[:, None]
         sums = multiply(x, [self._members])
         weight = self.weight.index_select(0, self._ids).to(sums.dtype)
         out = multiply(weight[:, None] * sums, [self._members.t()])

@@ -271,7 +271,13 @@ def test_a_compiled_model_may_make_the_matrix_itself(aggr):
 def test_the_matrix_is_copied_and_moved_with_its_graph():
     data = Data(x=torch.randn(30, 4), adj_t=two_groups_each(30).adj_t(normalize=True))
     assert "adj_t=[30, 30]" in repr(data)
-    for twin in (copy.deepcopy(data), pickle.loads(pickle.dumps(data)), data.to("cpu")):
+    assert "num_nodes=30" in f"{data.adj_t}"
+    for twin in (
+        copy.deepcopy(data),
+        data.clone(),
+        pickle.loads(pickle.dumps(data)),
+        data.to("cpu"),
+    ):
         assert_close(twin.adj_t @ data.x, data.adj_t @ data.x)
     moved = data.to("meta")
     assert (moved.adj_t @ moved.x).is_meta
