@@ -28,7 +28,7 @@ def download(name: str, out: Path, mirror: str | None) -> None:
 def info(path: str, as_json: bool) -> None:
     """Describe a store, a run, an index or a corpus."""
     found = graphqa.info(path)
-    say(json.dumps(found) if as_json else "\n".join(_lines(found)))
+    say(json.dumps(found) if as_json else options.printable("\n".join(_lines(found))))
 
 
 @click.command()

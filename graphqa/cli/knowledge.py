@@ -157,13 +157,16 @@ def _print_trees(selected: Sequence["ConceptPath"]) -> None:
     from rich.text import Text
     from rich.tree import Tree
 
-    roots = {path.concepts[0]: Tree(Text(path.concepts[0], "bold")) for path in selected}
+    def shown(name: str, style: str = "bold") -> Text:
+        return Text(options.printable(name), style)
+
+    roots = {path.concepts[0]: Tree(shown(path.concepts[0])) for path in selected}
     branches: dict[tuple[str, ...], Tree] = {(concept,): tree for concept, tree in roots.items()}
     for concepts, relations, score in selected:
         for length, relation in enumerate(relations, 2):
             prefix = concepts[:length]
             if prefix not in branches:
-                label = Text.assemble((relation, "cyan"), " ", (prefix[-1], "bold"))
+                label = Text.assemble(shown(relation, "cyan"), " ", shown(prefix[-1]))
                 if prefix == concepts:
                     label.append(f"  {score:.3g}", "dim")
                 branches[prefix] = branches[prefix[:-1]].add(label)

@@ -48,6 +48,14 @@ def test_one_question_as_a_tree():
     assert "No path" in run(f'{ONE_QUESTION} ""').stdout
 
 
+def test_a_triple_cannot_steer_the_terminal():
+    Path("triples.tsv").write_text("Is\x1b]0;A\tmother\tlady\nHasA\tmother\tchild\n")
+    run("index-conceptnet triples.tsv --columns relation,head,tail --out index --overwrite")
+    printed = run(f'{ONE_QUESTION} "mother, child"').stdout + run("info index").stdout
+    assert "Is\ufffd" in printed
+    assert "\x1b" not in printed
+
+
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_whole_file(jobs):
     assert "4 examples" in run(f"{WHOLE_FILE} --jobs {jobs}").stdout
