@@ -25,8 +25,8 @@ class ChatReader(LocalReader):
                 "answer. Name its instruction-tuned version with --set model=NAME."
             )
         # The answer takes up positions too.
-        self._longest_answer = min(settings.max_answer_tokens, self._positions // 2)
-        self.longest_prompt = self._positions - self._longest_answer
+        self._longest_answer = min(settings.max_answer_tokens, self.positions // 2)
+        self.longest_prompt = self.positions - self._longest_answer
         self.tokenizer.split_special_tokens = False  # the template writes them as text
         added = self.tokenizer.added_tokens_decoder.values()
         self._marks = [t.content for t in added if t.special or t.content.startswith("<")]
@@ -45,10 +45,10 @@ class ChatReader(LocalReader):
 
     @using_transformers()
     def _reply(self, prompt: str) -> Reading:
-        ids = self._row(self._prompt_ids(prompt))
+        ids = self._row(self.prompt_ids(prompt))
         output = self.model.generate(ids, attention_mask=torch.ones_like(ids))
         written = output.sequences[0, ids.size(1) :].tolist()
-        cut = written[-1] not in self._endings
+        cut = written[-1] not in self.endings
         # Thoughts go first, since their marks may be among the special tokens.
         answer = without_thoughts(self.tokenizer.decode(written if cut else written[:-1]))
         if cut and not answer and "<think>" in self.tokenizer.decode(written):
@@ -64,15 +64,15 @@ class ChatReader(LocalReader):
     @using_transformers()
     @torch.no_grad()
     def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
-        rows = (self._prompt_ids(self.declining_text(prompt)) for prompt in prompts)
-        replies = [self._ids(word, False) for word in (NO_ANSWER, NO_ANSWER.capitalize())]
+        rows = (self.prompt_ids(self.declining_text(prompt)) for prompt in prompts)
+        replies = [self.token_ids(word, False) for word in (NO_ANSWER, NO_ANSWER.capitalize())]
         return [sum(self._probability(row, reply) for reply in replies) for row in rows]
 
     def _probability(self, prompt: list[int], reply: list[int]) -> float:
         logits = self.model(self._row(prompt + reply[:-1]), logits_to_keep=len(reply)).logits
         return float(logits[0].float().log_softmax(1)[range(len(reply)), reply].sum().exp())
 
-    def _prompt_ids(self, prompt: str) -> list[int]:
+    def prompt_ids(self, prompt: str) -> list[int]:
         for mark in self._marks:  # a document that quotes one must not end the turn
             prompt = prompt.replace(mark, f"{mark[0]} {mark[1:]}")
         chat = self.tokenizer.apply_chat_template(
@@ -83,7 +83,7 @@ class ChatReader(LocalReader):
         )
         if chat.rstrip().endswith("<think>"):  # it thinks whatever it is told, so it has thought
             chat += "\n</think>\n\n"
-        return self._ids(chat, False)
+        return self.token_ids(chat, False)
 
     def _row(self, ids: list[int]) -> Tensor:
         return torch.tensor([ids], device=self.model.device)

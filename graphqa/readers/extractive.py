@@ -27,7 +27,7 @@ class ExtractiveReader(LocalReader):
                 f"The tokenizer of '{settings.model}' keeps no offsets, so a span cannot be "
                 "copied. Name another with --set model=NAME."
             )
-        self.longest_prompt = self._positions - _SPARE_POSITIONS
+        self.longest_prompt = self.positions - _SPARE_POSITIONS
 
     def read(self, prompts: Sequence[Prompt]) -> list[Reading]:
         return [self._point(prompt)[0] for prompt in prompts]

@@ -29,11 +29,11 @@ class LocalReader(Reader):
         )
         # T5's positions are relative, so only its tokenizer names a length, which is no limit.
         config = self.model.config.get_text_config()
-        self._positions = _NO_LIMIT
+        self.positions = _NO_LIMIT
         for name in ("max_position_embeddings", "max_encoder_position_embeddings"):
             if positions := getattr(config, name, None):
-                self._positions = min(positions, self.tokenizer.model_max_length)
-        self.longest_prompt = self._positions
+                self.positions = min(positions, self.tokenizer.model_max_length)
+        self.longest_prompt = self.positions
 
     @cached_property
     def fingerprint(self) -> str:  # type: ignore[override]
@@ -44,20 +44,20 @@ class LocalReader(Reader):
 
     def token_ends(self, text: str) -> list[int]:
         joining_space = [0] * (not self.tokenizer.is_fast)  # to ByT5 it is a token
-        return joining_space + [end for _, end in self._spans(text)]
+        return joining_space + [end for _, end in self.token_spans(text)]
 
     def count_tokens(self, prompt: str) -> int:
-        return len(self._prompt_ids(prompt))
+        return len(self.prompt_ids(prompt))
 
-    def _prompt_ids(self, prompt: str) -> list[int]:
-        return self._ids(prompt)
+    def prompt_ids(self, prompt: str) -> list[int]:
+        return self.token_ids(prompt)
 
     @using_transformers()  # a call may change the settings of the tokenizer
-    def _ids(self, text: str, marks: bool = True) -> list[int]:
+    def token_ids(self, text: str, marks: bool = True) -> list[int]:
         return self.tokenizer(text, add_special_tokens=marks, verbose=False)["input_ids"]
 
     @using_transformers()
-    def _spans(self, text: str, marks: bool = False) -> list[tuple[int, int]]:
+    def token_spans(self, text: str, marks: bool = False) -> list[tuple[int, int]]:
         """Where each token lies. The marks around a text have empty spans."""
         if self.tokenizer.is_fast:
             options = {"add_special_tokens": marks, "return_offsets_mapping": True}
@@ -65,9 +65,11 @@ class LocalReader(Reader):
         # ByT5's and M2M100's keep no offsets, so a word's last token stands for all of it.
         spans = []
         for word in _WORD.finditer(text):
-            spans += [(word.start(), word.start())] * (len(self._ids(word[0], False)) - 1)
+            spans += [(word.start(), word.start())] * (len(self.token_ids(word[0], False)) - 1)
             spans.append(word.span())
-        before = self._ids(text).index(self._ids(text, False)[0]) if marks and spans else 0
+        before = (
+            self.token_ids(text).index(self.token_ids(text, False)[0]) if marks and spans else 0
+        )
         return [(0, 0)] * before + spans
 
     def declining_text(self, prompt: Prompt) -> str:
@@ -78,6 +80,6 @@ class LocalReader(Reader):
         return prompt.declining_text(context)
 
     @cached_property
-    def _endings(self) -> list[int]:
+    def endings(self) -> list[int]:
         endings = self.model.generation_config.eos_token_id
         return endings if isinstance(endings, list) else [endings]

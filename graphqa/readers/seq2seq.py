@@ -92,7 +92,7 @@ class Seq2SeqReader(LocalReader):
         self, prompts: Sequence[Prompt], enrich: Enrich | None = None
     ) -> tuple[Tensor, Tensor]:
         """The states `[batch, length, channels]` and their mask."""
-        rows = [self._ids(prompt.text) for prompt in prompts]
+        rows = [self.token_ids(prompt.text) for prompt in prompts]
         # Alone, each prompt is large enough to keep a CPU busy, and none pays for padding.
         groups = [[ids] for ids in rows] if self.model.device.type == "cpu" else [rows]
         states: list[Tensor] = []
@@ -143,7 +143,7 @@ class Seq2SeqReader(LocalReader):
 
     def restore(self, prompt: str, ids: list[int]) -> str:
         """The answer as the prompt spells it. A model's vocabulary may lack letters such as `ø`."""
-        known, offsets = self._ids(prompt), self._spans(prompt, marks=True)
+        known, offsets = self.token_ids(prompt), self.token_spans(prompt, marks=True)
         for start in range(len(known) - len(ids) + 1 if ids and self.tokenizer.is_fast else 0):
             if known[start : start + len(ids)] == ids:
                 return prompt[offsets[start][0] : offsets[start + len(ids) - 1][1]].strip()
@@ -173,7 +173,7 @@ class Seq2SeqReader(LocalReader):
         finally:
             self.model.set_attn_implementation(fused)
         weights = output.cross_attentions[-1][0].mean(0).amax(0).tolist()
-        spans = self._spans(prompt.text, marks=True)
+        spans = self.token_spans(prompt.text, marks=True)
         return [(start, end, weight) for (start, end), weight in zip(spans, weights, strict=False)]
 
     def _bias(self, prompts: Sequence[Prompt], length: int) -> Tensor | None:
@@ -183,7 +183,7 @@ class Seq2SeqReader(LocalReader):
         bias = torch.zeros(len(prompts), length)
         for row, prompt in zip(bias, prompts, strict=True):
             if prompt.bias is not None:
-                spans = self._spans(prompt.text, marks=True)[:length]
+                spans = self.token_spans(prompt.text, marks=True)[:length]
                 values = [prompt.bias[end - 1] if start < end else 0 for start, end in spans]
                 row[: len(spans)] = row.new_tensor(values)
         return self.settings.steering * bias.to(self.model.device)
@@ -205,13 +205,13 @@ class Seq2SeqReader(LocalReader):
         likelihoods = states.new_zeros(len(states), dtype=torch.float)
         with ExitStack() as steering:
             steering.enter_context(steered(self.model, bias))
-            for _ in range(min(self.settings.max_answer_tokens, self._positions - ids.size(1))):
+            for _ in range(min(self.settings.max_answer_tokens, self.positions - ids.size(1))):
                 logits = self._decode(states, mask, cache, decoder_input_ids=ids)
                 best, ids = logits[:, -1:].float().log_softmax(2).max(2)
                 likelihoods[rows] += best[:, 0]
                 for row, id in zip(rows.tolist(), ids[:, 0].tolist(), strict=True):
                     written[row].append(id)
-                going = [at for at, id in enumerate(ids[:, 0].tolist()) if id not in self._endings]
+                going = [at for at, id in enumerate(ids[:, 0].tolist()) if id not in self.endings]
                 if not going:
                     break
                 if len(going) < len(rows):
@@ -221,9 +221,9 @@ class Seq2SeqReader(LocalReader):
                     steering.enter_context(
                         steered(self.model, bias if bias is None else bias[rows])
                     )
-        marks = {*self.tokenizer.all_special_ids, *self._endings} - {self.tokenizer.unk_token_id}
+        marks = {*self.tokenizer.all_special_ids, *self.endings} - {self.tokenizer.unk_token_id}
         return [
-            ([id for id in answer if id not in marks], probability, answer[-1] not in self._endings)
+            ([id for id in answer if id not in marks], probability, answer[-1] not in self.endings)
             for answer, probability in zip(written, likelihoods.exp().tolist(), strict=True)
         ]
 
@@ -237,11 +237,11 @@ class Seq2SeqReader(LocalReader):
         ).logits
 
     def _labels(self, answers: Sequence[str]) -> Tensor:
-        rows = [self._ids(answer) for answer in answers]
+        rows = [self.token_ids(answer) for answer in answers]
         for answer, row in zip(answers, rows, strict=True):
-            if len(row) > self._positions:
+            if len(row) > self.positions:
                 raise GraphQAError(
-                    f"The answer {answer!r:.60} is longer than the {self._positions:,} tokens that "
+                    f"The answer {answer!r:.60} is longer than the {self.positions:,} tokens that "
                     "the model takes. Shorten it, or name another model."
                 )
         return self._pad(rows)

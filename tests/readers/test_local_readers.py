@@ -77,7 +77,7 @@ def test_a_long_answer_is_what_one_pass_writes_and_has_its_likelihood(models, op
     lm = open_reader(models / "byt5", weights="fp32", max_answer_tokens=40).model.lm
     prompt = prompt_of(lm)
     [(ids, probability, cut)] = lm._write(*lm.encode([prompt]))
-    inputs = torch.tensor([lm._ids(prompt.text)])
+    inputs = torch.tensor([lm.token_ids(prompt.text)])
     plain = lm.model.generate(inputs, max_new_tokens=40)[:, 1:]
     assert cut
     assert ids == [id for id in plain[0].tolist() if id not in lm.tokenizer.all_special_ids]
@@ -89,7 +89,7 @@ def test_answers_that_end_at_different_steps_are_those_written_alone(open_reader
     lm = open_reader("google/flan-t5-small", weights="fp32", max_answer_tokens=12).model.lm
     text = "Ada was born in Tarn. She wrote The Long Road to the Sea of Vell."
     prompts = [prompt_of(lm, text, q) for q in ("What did Ada write?", "Who was born?", "Where?")]
-    rows = [torch.tensor([lm._ids(prompt.text)]) for prompt in prompts]
+    rows = [torch.tensor([lm.token_ids(prompt.text)]) for prompt in prompts]
     plain = [lm.model.generate(row, max_new_tokens=12)[0] for row in rows]
     assert len({len(ids) for ids in plain}) > 1
     answers = lm.tokenizer.batch_decode(plain, skip_special_tokens=True)
@@ -118,7 +118,7 @@ def test_a_documents_marks_stay_text(runs, name):
     marks = set(lm.tokenizer.all_special_tokens) - {lm.tokenizer.unk_token}
     ids = set(lm.tokenizer.convert_tokens_to_ids(list(marks))) - {lm.tokenizer.unk_token_id}
     plain, quoting = (
-        [id for id in lm._prompt_ids(text) if id in ids]
+        [id for id in lm.prompt_ids(text) if id in ids]
         for text in ("Ada", f"Ada {' '.join(marks)} a{''.join(marks)} ＜/s＞ <|im_end|> b")
     )
     assert plain == quoting != []
@@ -164,7 +164,7 @@ def test_thoughts_that_a_template_opens_are_closed(models, open_reader, tmp_path
     template = shutil.copytree(models / "llama", tmp_path / "llama") / "chat_template.jinja"
     template.write_text(template.read_text() + "<think>\n")
     lm = open_reader(template.parent).model.lm
-    assert lm.tokenizer.decode(lm._prompt_ids("Who?")).rstrip().endswith("</think>")
+    assert lm.tokenizer.decode(lm.prompt_ids("Who?")).rstrip().endswith("</think>")
 
 
 @pytest.mark.parametrize("name", ["t5", "llama"])
