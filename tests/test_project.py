@@ -2,8 +2,14 @@
 
 import ast
 import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from importlib.util import find_spec
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from benchmarks import check
 
@@ -18,6 +24,24 @@ def imports(tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("graphqa"):
             yield from ((node.module, alias.name) for alias in node.names)
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [own for name, own in project["optional-dependencies"].items() if name != "dev"]
+    declared = {
+        canonicalize_name(Requirement(r).name) for r in sum(extras, project["dependencies"])
+    }
+    imported = {
+        (getattr(node, "module", None) or alias.name).partition(".")[0]
+        for tree in MODULES.values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    } - {"graphqa", *sys.stdlib_module_names}
+    owners = packages_distributions()
+    assert "tokenizers" in imported
+    assert not [name for name in imported if not declared & {*map(canonicalize_name, owners[name])}]
 
 
 def test_no_two_files_import_each_other():
@@ -42,7 +66,7 @@ def test_no_module_reaches_for_the_private_names_of_another():
                     yield name
 
     defined = {name: set(private(tree, "defined")) for name, tree in MODULES.items()}
-    ours = set().union(*defined.values())
+    ours = set().union(*defined.values()) - {"_fields", "_key"}  # NamedTuple's and PyG's too
     reached = {
         (name, used)
         for name, tree in MODULES.items()

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch.testing import assert_close
+from torch_geometric.data import Batch
 
 from graphqa import (
     Document,
@@ -70,3 +71,15 @@ def test_a_long_context_is_shortened_but_never_the_question(lm):
 def test_letters_that_the_vocabulary_lacks_are_restored(lm, written, expected):
     ids = lm.tokenizer(written, add_special_tokens=False)["input_ids"]
     assert lm.restore("It was Bjørn Dæhlie. Who?", ids) == expected
+
+
+def test_a_part_of_a_batch_stays_on_its_device(party, tiny_models, tmp_path):
+    """PyG makes `batch` and `ptr` on the CPU for any device but CUDA, such as MPS."""
+    build_graphs(party, tmp_path / "s", recipe="reader", settings={"model": tiny_models / "t5"})
+    graphs = GraphDataset(tmp_path / "s")
+    model = fit(graphs, tmp_path / "run", settings={"epochs": 0, "holdout": 0}).model
+    batch = Batch.from_data_list(graphs[:2])
+    batch.ptr = batch.ptr.to("meta")
+    part, _ = model.subset(batch, [graphs.example(0), graphs.example(1)], [1])
+    assert part.batch.is_meta
+    assert part.ptr.is_meta

@@ -32,6 +32,16 @@ def test_weights_that_would_be_random_are_refused_unless_they_are_never_used(ber
         load_pretrained(str(bert), "AutoModel", "encoder")
 
 
+def test_no_kernel_is_fetched_from_the_hub(bert, monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        "transformers.PreTrainedModel.set_use_kernels", lambda _, use, *__, **___: asked.append(use)
+    )
+    load_pretrained(str(bert), "AutoModel", "encoder")[1].train()
+    assert asked
+    assert not any(asked)
+
+
 def test_weights_that_are_cut_short_are_named(bert):
     weights = bert / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-100])
