@@ -4,18 +4,23 @@ Run it again to go on after an interruption. It works under `torchrun -m benchma
 """
 
 import logging
+import time
 from dataclasses import dataclass, field
+from datetime import timedelta
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
+from statistics import fmean, stdev
 
 import click
 
 from benchmarks.common import WORK, print_table
-from graphqa import GraphDataset, GraphQAError, build_graphs, fit
+from graphqa import GraphDataset, GraphQAError, Run, fit_seeds, info, read_examples
 from graphqa.cli import options
+from graphqa.graphs.builder import build
+from graphqa.graphs.store import write_store
 from graphqa.metrics import score
 from graphqa.runtime.workers import join_workers
-from graphqa.storage.formats import RUN
 from graphqa.training.recipe import Recipe
 
 
@@ -59,43 +64,77 @@ TABLES = {
 }
 
 
+class Trial(list):
+    """A few examples, which `write_store` takes as it does those of a file."""
+
+    skipped, skip_invalid = 0, False
+
+    def __str__(self):
+        return "the trial"
+
+
 def folder_for(kind, *identity):
     return WORK / "reproduce" / f"{kind}-{sha256(repr(identity).encode()).hexdigest()[:12]}"
 
 
-def graphs(path, split, recipe, settings, limit):
-    """Rows whose graphs are alike share a store."""
-    config = Recipe.load(recipe).updated(settings).graph_config()
-    out = folder_for("store", path.resolve(), split, config)
+def graphs(path, split, recipe, limit):
+    """The store of the first `limit` examples, and how many times larger the whole one would be.
+
+    Rows whose graphs are alike share a store.
+    """
+    config = recipe.graph_config()
+    out = folder_for("store", path.resolve(), split, config, limit)
+    examples = read_examples(path, split=split if path.is_dir() else None)
     if not out.exists():
-        build_graphs(
-            path, out, recipe=recipe, settings=settings, split=split if path.is_dir() else None
-        )
-    return GraphDataset(out, edges=False)[:limit]
+        chosen = Trial(islice(examples, limit)) if limit else examples
+        workers = join_workers()
+        write_store(chosen, out, config, recipe.full_dict(), workers, jobs=1, overwrite=False)
+    store = GraphDataset(out, edges=False)
+    return store, sum(1 for _ in examples) / len(store) if limit else 1
 
 
-def measure(row, train, dev, settings, conceptnet, limit):
+def examples_in(store):
+    return [store.example(i) for i in range(len(store))]
+
+
+def timed(job, *arguments):
+    started = time.monotonic()
+    return job(*arguments), time.monotonic() - started
+
+
+def store_cost(store, scale, builder):
+    """Its graphs are built again, to leave out the time that encoders take to load."""
+    _, seconds = timed(lambda: list(build(builder, examples_in(store), storing=True)))
+    return seconds * scale, info(store.folder)["bytes"] * scale
+
+
+def measure(row, train, dev, settings, conceptnet, limit, seeds, costs):
+    """The row's cells. In a trial, `costs` gets each folder's seconds and bytes at full size."""
     settings = {**row.settings, **settings}
     if row.recipe == "noic-paper":
         if conceptnet is None:
             raise GraphQAError("NOIC needs --conceptnet INDEX.")
         settings["conceptnet"] = str(conceptnet)
-    training = graphs(train, "train", row.recipe, settings, limit)
-    testing = graphs(dev, "valid", row.recipe, settings, limit)
-    # The store may have been built for another row, so this row's whole recipe is spelled out.
     recipe = Recipe.load(row.recipe).updated(settings)
+    stores = graphs(train, "train", recipe, limit), graphs(dev, "valid", recipe, limit)
+    (training, train_scale), (testing, test_scale) = stores
+    # The store may have been built for another row, so this row's whole recipe is spelled out.
     own = {role: recipe.parts[role].model_dump() for role in ("model", "training")}
-    out = folder_for("run", train.resolve(), recipe.full_dict(), limit)
-    run = fit(training, out, recipe=row.recipe, settings=own, resume=True)
-    examples = [testing.example(i) for i in range(len(testing))]
-    metrics = score([p.answer for p in run.predict(testing)], examples, meteor=False)
-    name = "accuracy" if "accuracy" in metrics else "rouge_l"
-    return (
-        row.name,
-        f"{RUN.read_fields(out)['train_examples']:,} / {len(testing):,}",
-        f"{name} {metrics[name]:.1f}",
-        row.published,
-    )
+    out = folder_for("runs", train.resolve(), recipe.full_dict(), limit)
+    examples, scores = examples_in(testing), []
+    name = "accuracy" if examples[0].candidates else "rouge_l"
+    for folder in fit_seeds(training, out, seeds, recipe=row.recipe, settings=own, resume=True):
+        run, facts = Run.load(folder), info(folder)
+        predictions, seconds = timed(run.predict, testing)
+        scores.append(score([p.answer for p in predictions], examples, meteor=False)[name])
+        seconds = seconds * test_scale + facts["training_seconds"] * train_scale
+        costs[folder] = seconds, facts["bytes"]
+    for store, scale in stores:
+        if limit and store.folder not in costs:
+            costs[store.folder] = store_cost(store, scale, run.builder)
+    spread = f" ± {stdev(scores):.1f}" if len(scores) > 1 else ""
+    sizes = f"{facts['train_examples']:,} / {len(testing):,}"
+    return row.name, sizes, f"{name} {fmean(scores):.1f}{spread}", row.published
 
 
 @click.command()
@@ -104,19 +143,37 @@ def measure(row, train, dev, settings, conceptnet, limit):
 @click.argument("dev", type=click.Path(exists=True, path_type=Path), required=False)
 @options.settings
 @options.conceptnet
-@click.option("--limit", type=click.IntRange(min=2), help="Use only so many examples of each.")
-def main(table, train, dev, settings, conceptnet, limit):
+@click.option(
+    "--limit",
+    type=click.IntRange(min=2),
+    help="A trial on so many examples of each, which estimates the whole run's time and disk.",
+)
+@click.option(
+    "--seeds",
+    metavar="N,N,...",
+    default="0",
+    callback=lambda _, __, text: [click.IntRange(min=0)(seed) for seed in text.split(",")],
+    help="Train each row once for each, and give their mean and standard deviation.",
+)
+def main(table, train, dev, **arguments):
     """TRAIN and DEV are WikiHop files. For NarrativeQA, give its folder once."""
     if dev is None and not train.is_dir():
         raise click.UsageError("Give the DEV file too.")
+    costs = {}
     try:
         rows = [
-            measure(row, train, dev or train, settings, conceptnet, limit) for row in TABLES[table]
+            measure(row, train, dev or train, **arguments, costs=costs) for row in TABLES[table]
         ]
     except GraphQAError as error:
         raise click.ClickException(str(error)) from error
     if join_workers().is_main:
         print_table(table, ["model", "train / dev examples", "here", "published, on dev"], rows)
+        if arguments["limit"]:
+            seconds, size = map(sum, zip(*costs.values(), strict=True))
+            print(
+                f"\nWithout --limit, this command would take about "
+                f"{timedelta(seconds=round(seconds))} here, and {size / 1e6:,.1f} MB of disk."
+            )
 
 
 if __name__ == "__main__":
