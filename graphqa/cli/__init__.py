@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from graphqa.cli import answers, building, files, indexing, knowledge, predicting, training
-from graphqa.cli.allocator import keep_freed_memory
+from graphqa.cli.allocator import collect_rarely, keep_freed_memory
 from graphqa.cli.options import printable
 from graphqa.errors import GraphQAError
 
@@ -35,12 +35,15 @@ class _ToStandardError(logging.Handler):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="graphqa")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Multi-hop question answering on PyTorch Geometric graphs. Try `graphqa demo`."""
     logger = logging.getLogger("graphqa")
     logger.handlers = [_ToStandardError()]
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     keep_freed_memory()
+    if ctx.invoked_subcommand in ("ask", "search", "serve"):
+        collect_rarely()
     if hasattr(sys.stdout, "reconfigure"):  # output that is redirected on Windows may be cp1252
         sys.stdout.reconfigure(errors="backslashreplace")
 
