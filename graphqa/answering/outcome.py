@@ -47,6 +47,19 @@ class Excerpt(NamedTuple):
         return Excerpt(self.hit, self.start + start, self.start + end)
 
 
+class Claim(NamedTuple):
+    """A sentence of a served model's answer, by its place there.
+
+    Attributes:
+        marks: Each passage that it cites, counted from 1, with the place of that number.
+    """
+
+    start: int
+    end: int
+    supported: bool
+    marks: tuple[tuple[int, int, int], ...]
+
+
 @dataclass(frozen=True)
 class Outcome:
     """All that the pipeline found for one question.
@@ -56,12 +69,16 @@ class Outcome:
         hits: The passages that were found, best first.
         read: Those that were read, in the order of their chain.
         cited: What the answer rests on.
+        prior: Each word of the passages, with the probability that a word of the answer is it.
+        claims: The sentences of an answer that a served model composed.
     """
 
     prediction: Prediction
     hits: Sequence[Hit] = ()
     read: Sequence[Hit] = ()
     cited: Sequence[Excerpt] = ()
+    prior: Sequence[tuple[Excerpt, float]] = ()
+    claims: Sequence[Claim] = ()
 
     @classmethod
     def unlinked(cls, question: Question, nearest: Sequence[Hit]) -> Self:

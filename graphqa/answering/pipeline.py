@@ -14,6 +14,7 @@ from typing import Self
 import torch
 from torch_geometric.data import Batch
 
+from graphqa.answering.composing import Composer, Turn
 from graphqa.answering.outcome import THRESHOLD, Outcome, Question
 from graphqa.answering.reading import ReadingStage, is_unlinked, with_sentences
 from graphqa.answering.retrievers import (
@@ -28,6 +29,7 @@ from graphqa.corpus.source import Source
 from graphqa.errors import GraphQAError
 from graphqa.example import Example, Prediction
 from graphqa.models.reader import GraphReader
+from graphqa.readers.server import ServerReader
 from graphqa.runtime.progress import progress
 from graphqa.runtime.workers import Workers
 from graphqa.storage.files import StrPath
@@ -88,6 +90,10 @@ class Pipeline:
     def run(self) -> TrainedModel:
         return self._reading.run
 
+    @property
+    def reader_loaded(self) -> bool:
+        return self._stage is not None
+
     def load(self, reader: bool) -> None:
         """Loads the retriever now, and the reader if asked, so that a mistake in either shows."""
         _ = self.retriever, reader and self.run
@@ -105,11 +111,17 @@ class Pipeline:
             return Question(example, source, [])
         return Question(example, source, self.retriever.search(source, example, top_k))
 
-    def ask(self, source: Source, example: Example) -> Outcome:
-        """One question. No reader is loaded if nothing in the source is linked to it."""
+    def ask(self, source: Source, example: Example, after: Turn | None = None) -> Outcome:
+        """One question. No reader is loaded if nothing in the source is linked to it.
+
+        Args:
+            after: The turn that it may follow up. Only a served model is told of that.
+        """
         question = self.search(source, example)
-        if is_unlinked(question):
+        if is_unlinked(question) and not (after and self._composer):
             return Outcome.unlinked(question, chain_to_read(question.hits))
+        if composer := self._composer:
+            return composer.explain(question, after)
         with torch.no_grad(), self.run.autocast():
             return self._reading.answer([question])[0]
 
@@ -138,8 +150,24 @@ class Pipeline:
                 self._stage = ReadingStage(self._open_run(), self._reranker, self._threshold)
             return self._stage
 
+    @property
+    def _composer(self) -> Composer | None:
+        model = self.run.model
+        if isinstance(model, GraphReader) and isinstance(model.lm, ServerReader):
+            return Composer(model.lm, self.retriever, self._threshold)
+        return None
+
+    def _read(self, questions: Sequence[Question]) -> list[Outcome]:
+        """Choices need the reader's own prompt, even with a served model."""
+        if not (composer := self._composer):
+            return self._reading.answer(questions)
+        choices = [question for question in questions if question.example.candidates]
+        chosen = iter(self._reading.answer(choices) if choices else ())
+        composed = iter(composer.answer([q for q in questions if not q.example.candidates]))
+        return [next(chosen if q.example.candidates else composed) for q in questions]
+
     def _from_corpus(self, source: Source, _: Batch, examples: Sequence[Example]) -> list[Outcome]:
-        return self._reading.answer([self.search(source, example) for example in examples])
+        return self._read([self.search(source, example) for example in examples])
 
     def _from_own_documents(self, batch: Batch, examples: Sequence[Example]) -> list[Outcome]:
         """Open questions go the way of `ask`. A choice is neither quoted nor declined."""
@@ -148,10 +176,10 @@ class Pipeline:
         is_open = [model.retrieves and bool(e.documents) and not e.candidates for e in examples]
         opened = [at for at, yes in enumerate(is_open) if yes]
         others = [at for at, yes in enumerate(is_open) if not yes]
-        outcomes = {}
+        outcomes: dict[int, Outcome] = {}
         if opened:
             questions = [self.search(None, examples[at]) for at in opened]
-            outcomes |= zip(opened, self._reading.answer(questions), strict=True)
+            outcomes |= zip(opened, self._read(questions), strict=True)
         if others:
             part, rest = model.subset(batch, examples, others)
             readings = model.read(part, rest, model.select(rest, self._choose))

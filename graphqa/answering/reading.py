@@ -61,11 +61,9 @@ class ReadingStage:
 
     def answer(self, questions: Sequence[Question]) -> list[Outcome]:
         drafts = [self._plan(question) for question in questions]
-        # A served model can write out a list or the steps. A small one gives only a line of them.
-        served = bool(self._model and getattr(self._model.lm.settings, "endpoint", None))
-        self._write([draft for draft in drafts if draft.quotation is None or served])
+        self._write([draft for draft in drafts if draft.quotation is None])
         for draft in drafts:
-            if draft.quotation and not draft.grounded:
+            if draft.quotation:
                 _take_quotation(draft, draft.quotation)
         return [*map(self._judge, drafts, self._doubts(drafts))]
 

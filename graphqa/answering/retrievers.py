@@ -1,6 +1,6 @@
 """The first two stages: a source gives a question's graph, and a network ranks its passages."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
@@ -136,6 +136,11 @@ def chain_to_read(hits: Sequence[Hit]) -> list[Hit]:
         for at, hit in enumerate(hits[:_MOST])
         if at < _FEWEST or hit.probability is None or hit.probability >= _WORTH_READING
     ]
+    return in_chain_order(hits, chosen)
+
+
+def in_chain_order(hits: Sequence[Hit], chosen: Collection[int]) -> list[Hit]:
+    """Those at these positions, each straight after the one that led to it."""
 
     def trail(at: int | None) -> list[int]:
         return [*trail(hits[at].reached_from), at] if at is not None and at in chosen else []

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from torch_geometric.data import Data
 
+from graphqa.answering.composing import Turn
 from graphqa.answering.outcome import THRESHOLD, Excerpt, Outcome, Question
 from graphqa.answering.pipeline import Pipeline
 from graphqa.answering.retrievers import GraphRetriever, Link
@@ -39,11 +40,12 @@ _Found = TypeVar("_Found", Question, Outcome)
 
 @dataclass(frozen=True)
 class Evidence:
-    """A passage that was read.
+    """A passage.
 
     Attributes:
         headings: Those above it, outermost first.
         page, line: Where it begins, counted from 1, in a file that has pages or lines.
+        id: As `Corpus.get` takes it.
     """
 
     source: str
@@ -52,11 +54,26 @@ class Evidence:
     headings: tuple[str, ...] = ()
     page: int | None = None
     line: int | None = None
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The passages that have one id, and the next on each side in their document, if any."""
+
+    before: list[Evidence]
+    passages: list[Evidence]
+    after: list[Evidence]
 
 
 @dataclass(frozen=True)
 class Citation:
-    """A sentence that an answer rests on, or a stretch that it quotes, and where it begins."""
+    """A sentence that an answer rests on, or a stretch that it quotes, and where it begins.
+
+    Attributes:
+        id: That of its passage.
+        number: Its passage's mark in a served model's answer, which counts `evidence` from 1.
+    """
 
     source: str
     text: str
@@ -64,6 +81,8 @@ class Citation:
     headings: tuple[str, ...] = ()
     page: int | None = None
     line: int | None = None
+    id: str = ""
+    number: int | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +94,9 @@ class Answer:
         evidence: The passages that were read, in the order of their chain. With no answer, they
             are the nearest ones.
         note: Why there is no answer, or what had to be cut.
-        confidence: The probability, from 0 to 1, that the best answer found is right.
+        confidence: The probability, from 0 to 1, that the best answer found is right. With a
+            served model, it is the share of the sentences that are supported.
+        unsupported: The sentences of a served model that their passages do not support.
     """
 
     answer: str | None
@@ -84,10 +105,18 @@ class Answer:
     note: str = ""
     confidence: float = 0.0
     citations: list[Citation] = field(default_factory=list)
+    unsupported: list[str] = field(default_factory=list)
 
     @property
     def answered(self) -> bool:
         return self.answer is not None
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `ask --json` prints."""
+        return asdict(self) | {
+            "answered": self.answered,
+            "paths": [p._asdict() for p in self.paths],
+        }
 
 
 class Corpus:
@@ -159,6 +188,28 @@ class Corpus:
         """The files that could not be read, each with the cause."""
         return self._live.skipped
 
+    def status(self) -> dict[str, Any]:
+        """The numbers of `passages` and `files`, the files `skipped`, and `reader_loaded`."""
+        index = self._live.current()
+        return {
+            "passages": len(index),
+            "files": len(index.files),
+            "skipped": {str(path): cause for path, cause in self.skipped.items()},
+            "reader_loaded": self._pipeline.reader_loaded,
+        }
+
+    def get(self, id: str) -> Context:
+        """The passage with this `Hit.id`, between its neighbours. A long record has several."""
+        index = self._live.current()
+        if self._live.changed(index.passage(number)[0] for number in index.numbers(id)):
+            index = self._live.current()
+        if not (numbers := index.numbers(id)):
+            raise GraphQAError(
+                f"No passage has the id {id!r:.80}. Its file may have changed, so search again."
+            )
+        sides = index.beside(numbers[0], -1), numbers, index.beside(numbers[-1], 1)
+        return Context(*([_evidence(Hit.at(index, n, 0)) for n in side] for side in sides))
+
     def search(
         self,
         question: str,
@@ -198,26 +249,49 @@ class Corpus:
         return self._source().query(question).unknown_words()
 
     def ask(
-        self, question: str, *, html: StrPath | None = None, where: Where | None = None
+        self,
+        question: str,
+        *,
+        html: StrPath | None = None,
+        where: Where | None = None,
+        after: tuple[str, str] | None = None,
     ) -> Answer:
-        """Answers a question, and writes the page that explains the answer to `html` if given."""
-        example = as_example(question)
+        """Answers a question. Nothing is remembered from one call to the next.
+
+        Args:
+            html: A file for the page that explains the answer.
+            after: An earlier question and its answer, which a served model is told too.
+        """
+        example, turn = as_example(question), Turn(*after) if after else None
         check_page(html, self._paths)
-        source, outcome = self._fresh(lambda source: self._pipeline.ask(source, example), where)
+        source, outcome = self._fresh(lambda s: self._pipeline.ask(s, example, turn), where)
         found, read = outcome.prediction, outcome.read
         answer, cited = (None, ()) if found.declined else (found.answer, outcome.cited)
         sure, note = found.confidence or 0.0, found.note or ""
         if html is not None:
-            marks = [(excerpt.hit.number, excerpt.start, excerpt.end) for excerpt in cited]
-            graph = self._pipeline.retriever.linked(source, example)
-            page = render_chain(question, answer, sure, note, read, marks, graph)
+            page = self._page(source, example, outcome, served=False)
             write_atomically(Path(html), page.encode(errors="replace"))
         paths = []
         if self._conceptnet and answer is not None:
             texts = [hit.document.content for hit in read]
             paths = self._conceptnet.paths(question, texts, match="phrase")[:_PATHS_SHOWN]
-        evidence = [Evidence(h.source, h.text, h.title, h.headings, h.page, h.line) for h in read]
-        return Answer(answer, evidence, paths, note, sure, [*map(_citation, cited)])
+        citations = [_citation(excerpt, outcome) for excerpt in cited]
+        doubted = [found.answer[c.start : c.end] for c in outcome.claims if not c.supported]
+        return Answer(answer, [*map(_evidence, read)], paths, note, sure, citations, doubted)
+
+    def page(self, question: str, *, where: Where | None = None, served: bool = False) -> str:
+        """Answers a question with the HTML of `ask --html`.
+
+        Args:
+            served: Add the box to ask in and the links to passages, which need `serve`.
+        """
+        example = as_example(question)
+        source, outcome = self._fresh(lambda source: self._pipeline.ask(source, example), where)
+        return self._page(source, example, outcome, served)
+
+    def _page(self, source: Source, example: Example, outcome: Outcome, served: bool) -> str:
+        graph = self._pipeline.retriever.linked(source, example)
+        return render_chain(example.question, outcome, graph, served)
 
     def _source(self, where: Where | None = None) -> Source:
         return Source(self._live.current(), self._workers.device, where=where)
@@ -280,11 +354,17 @@ def _answering(run: StrPath | Run, settings: Mapping[str, Any] | None, device: D
     return loaded
 
 
-def _citation(excerpt: Excerpt) -> Citation:
+def _evidence(hit: Hit) -> Evidence:
+    return Evidence(hit.source, hit.text, hit.title, hit.headings, hit.page, hit.line, hit.id)
+
+
+def _citation(excerpt: Excerpt, outcome: Outcome) -> Citation:
     hit, line = excerpt.hit, excerpt.hit.line
     if line and keeps_lines(Path(hit.source)):
         line += hit.text.count("\n", 0, excerpt.start)
-    return Citation(hit.source, excerpt.text, hit.title, hit.headings, hit.page, line)
+    number = outcome.read.index(hit) + 1 if outcome.claims else None
+    place = hit.headings, hit.page, line, hit.id, number
+    return Citation(hit.source, excerpt.text, hit.title, *place)
 
 
 def _with_index(

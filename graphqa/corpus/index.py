@@ -238,6 +238,12 @@ class CorpusIndex:
             found |= self.ids == int(id, 16)
         return [number for number in np.flatnonzero(found).tolist() if self.id(number) == id]
 
+    def beside(self, number: int, step: int) -> list[int]:
+        """The passage so many steps on, unless it is in another document."""
+        other = number + step
+        is_there = 0 <= other < len(self) and self.documents[other] == self.documents[number]
+        return [other] if is_there else []
+
     def copies(self, number: int) -> list[int]:
         """The passage and its copies, of which a search gives one."""
         same = self.copy_keys[self.copied] == self.copy_keys[number]

@@ -8,12 +8,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from graphqa.example import canonical
 from graphqa.explain.explanation import Explanation, Node
+from graphqa.explain.markup import marked_up, plain
 from graphqa.models.base import Highlight
 from graphqa.text.tokens import tokenize
 
-_MOST_COLUMNS, _MOST_ROWS = 40, 60
-_STEP, _LEFT, _TOP, _RIGHT = 19, 280, 135, 100
+_MOST_COLUMNS, _MOST_ROWS, _LISTED = 40, 60, 8
+_STEP, _LEFT, _TOP, _RIGHT = 19, 200, 135, 100
 _MOST_TRIPLES, _HOP_WIDTH, _NAME_WIDTH, _ROW_HEIGHT = 40, 300, 150, 34
 
 TEMPLATES = Environment(
@@ -23,6 +25,8 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+TEMPLATES.globals["LISTED"] = _LISTED
+TEMPLATES.filters |= {"marked_up": marked_up, "plain": plain}
 
 
 def render(explanation: Explanation) -> str:
@@ -76,10 +80,13 @@ def _grid(explanation: Explanation) -> dict[str, Any]:
     for doc, entity in counts:
         documents_of[entity].append(doc)
     named = {node.entity: node for node in reversed(nodes)}
+    scores, choices = explanation.prediction.scores or {}, explanation.example.choices
+    listed = sorted(scores, key=scores.__getitem__, reverse=True)[:_LISTED]
+    merit = {choices.index(canonical(name)): len(listed) - at for at, name in enumerate(listed)}
 
     def importance(entity: int) -> tuple[int, ...]:
-        node = named[entity]
-        return (entity in links, node.is_answer, node.in_question, len(documents_of[entity]))
+        node, spread = named[entity], len(documents_of[entity])
+        return (entity in links, node.is_answer, merit.get(entity, 0), node.in_question, spread)
 
     columns = sorted(named, key=importance, reverse=True)[:_MOST_COLUMNS]
     rows = list(dict.fromkeys([*chain, *(node.doc for node in nodes)]))[:_MOST_ROWS]
@@ -108,6 +115,8 @@ def _grid(explanation: Explanation) -> dict[str, Any]:
         "x": x,
         "y": y,
         "named": named,
+        "roles": {named[entity].role for entity in columns},
+        "unmentioned": [name for name in listed if choices.index(canonical(name)) not in named],
         "lines": lines,
         "dots": [(*cell, n, min(2 + 1.8 * math.sqrt(n), 8)) for cell, n in cells.items()],
         "undrawn": Counter(node.doc for node in nodes if node.entity not in x),

@@ -37,7 +37,7 @@ class ReaderSettings(Settings):
         "Answer the question from the text. Text: {context} Question: {question}{options} Answer:"
     )
     """What the model is given. {options} lists the candidates, if any."""
-    max_tokens: int = Field(default=512, ge=64, le=16384)
+    max_tokens: int = Field(default=512, ge=64, le=131072)
     """The longest prompt."""
     max_answer_tokens: PositiveInt = 128
     """The longest answer that it writes."""

@@ -19,7 +19,7 @@ from graphqa.registry import register_reader
 logger = logging.getLogger(__name__)
 
 _KEY = "OPENAI_API_KEY"
-_THINKING_TOKENS = 4096
+_THINKING_TOKENS, _LEAST_CONTEXT = 4096, 2048
 _TOO_LONG = re.compile(r"context|too long|too many tokens", re.IGNORECASE)
 _CHECK_KEY = f"Put a key that it takes in the environment variable {_KEY}."
 _CHECK_ADDRESS = "Check the model's name and the endpoint, which usually ends in /v1."
@@ -62,25 +62,27 @@ class ServerReader(Reader):
         )
 
     def read(self, prompts: Sequence[Prompt]) -> list[Reading]:
-        return self._complete_all([prompt.text for prompt in prompts])
+        return self.complete([prompt.text for prompt in prompts])
 
     def doubt(self, prompts: Sequence[Prompt]) -> list[float | None]:
         """Not every server tells its probabilities, so this is whether it declines: 1 or 0."""
         texts = [prompt.declining_text(" ".join(prompt.passages)) for prompt in prompts]
-        return [float(NO_ANSWER in own.answer.lower()) for own in self._complete_all(texts)]
+        return [float(NO_ANSWER in own.answer.lower()) for own in self.complete(texts)]
 
-    def _complete_all(self, prompts: Sequence[str]) -> list[Reading]:
+    def complete(self, prompts: Sequence[str], instruction: str | None = None) -> list[Reading]:
+        """A reply to each, under this instruction or else that of the settings."""
+        chats = [self.settings.message(prompt, instruction) for prompt in prompts]
         if self.settings.concurrent_requests == 1:  # and Ctrl-C waits for no thread
-            return list(map(self._complete, prompts))
+            return list(map(self._complete, chats))
         with ThreadPoolExecutor(self.settings.concurrent_requests) as threads:
-            return list(threads.map(self._complete, prompts))
+            return list(threads.map(self._complete, chats))
 
-    def _complete(self, prompt: str) -> Reading:
+    def _complete(self, messages: list[Any]) -> Reading:
         import openai
 
         settings = self.settings
         sent = limit_name, greedy, thinking = self._limit_name, self._greedy, self._thinking_tokens
-        limit, messages = settings.max_answer_tokens + thinking, settings.message(prompt)
+        limit = settings.max_answer_tokens + thinking
         options: dict[str, Any] = {limit_name: limit} | ({"temperature": 0} if greedy else {})
         try:
             reply = self._client.chat.completions.create(
@@ -115,13 +117,16 @@ class ServerReader(Reader):
                     "Raise --set max_answer_tokens=N."
                 )
         if sent != (self._limit_name, self._greedy, self._thinking_tokens):
-            return self._complete(prompt)
+            return self._complete(messages)
         raise GraphQAError(f"The server at {self._host} {cause}")
 
     def _check_all_was_read(self, message: str, usage: Any) -> None:
-        """Ollama cuts a prompt to its context and still answers. A word is at least one token."""
+        """Ollama cuts a prompt to its context and still answers.
+
+        A word is at least one token, and a context is usually a power of two.
+        """
         read, words = getattr(usage, "prompt_tokens", None), len(message.split())
-        if read and read < words:
+        if read and (read < words or (read >= _LEAST_CONTEXT and read.bit_count() == 1)):
             logger.warning(
                 "The server at %s read only %d tokens of a prompt of %d words, so it cut the "
                 "passages. Lower --set max_tokens=N, now %d, or widen its context.",

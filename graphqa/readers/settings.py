@@ -16,7 +16,7 @@ from graphqa.readers.base import ReaderSettings
 
 Weights = Literal["auto", "fp32", "bf16", "int8"]
 
-_SERVERS_MAX_TOKENS = 2048
+_SERVERS_DEFAULTS = {"max_tokens": 5000, "max_answer_tokens": 512}  # some 3,000 words in
 
 
 class LanguageModelSettings(ReaderSettings):
@@ -70,8 +70,9 @@ class LanguageModelSettings(ReaderSettings):
             raise ValueError("the endpoint must be a URL such as http://localhost:11434/v1")
         if "model" not in given:
             raise ValueError("an endpoint also needs the name of its model: --set model=NAME")
-        return {"max_tokens": _SERVERS_MAX_TOKENS} | given
+        return _SERVERS_DEFAULTS | given
 
-    def message(self, prompt: str) -> list[Any]:
+    def message(self, prompt: str, instruction: str | None = None) -> list[Any]:
         """A chat of one turn. Some models' templates refuse a system message."""
-        return [{"role": "user", "content": f"{self.instruction}\n\n{prompt}".lstrip()}]
+        told = self.instruction if instruction is None else instruction
+        return [{"role": "user", "content": f"{told}\n\n{prompt}".lstrip()}]

@@ -10,7 +10,6 @@ from click.testing import CliRunner
 import graphqa
 from graphqa import Corpus, Document, GraphQAError, Reading, Run
 from graphqa.cli import main
-from tests.explain.test_page import HOSTILE, Page, in_chromium
 
 QUESTION = "Where did the designer of the Kestrel pump grow up?"
 EXAMPLES = Path(__file__).parents[2] / "examples/notes"
@@ -65,9 +64,7 @@ def reader():
 def scripted(reader, monkeypatch):
     """Makes the reader, also that of the command line, give this reading and no doubt."""
 
-    def script(answer, endpoint="", **fields):
-        settings = reader.model.lm.settings.model_copy(update={"endpoint": endpoint})
-        monkeypatch.setattr(reader.model.lm, "settings", settings)
+    def script(answer, **fields):
         monkeypatch.setattr(reader.model.lm, "read", lambda _: [Reading(answer, **fields)])
         monkeypatch.setattr(reader.model.lm, "doubt", lambda _: [None])
         monkeypatch.setattr("graphqa.api.asking.open_run", lambda *_: reader)
@@ -237,14 +234,6 @@ def test_one_of_a_series_brings_its_sentence(scripted):
     assert found.answer == sentence
 
 
-def test_a_served_model_writes_its_own_steps_if_the_passages_hold_them(scripted, reader):
-    corpus = Corpus(texts=[STEPS], run=reader, threshold=0)
-    own = "1. Close the valve.\n2. Lift the handle.\n3. Fit the new seal."
-    for reply, answer in [(own, own), ("Call Acme Plumbing.", STEPS)]:
-        scripted(reply, endpoint="http://localhost/v1")
-        assert corpus.ask("How do I replace the seal?").answer == answer
-
-
 def test_a_document_cannot_steer_the_terminal(cli, tmp_path):
     written(tmp_path, {"a.txt": "Lunch \x1b]0;title\x07 is at noon, in the hall by the river."})
     printed = cli("ask", "Who is Zed, at lunch?", tmp_path).stdout
@@ -284,31 +273,6 @@ def test_threads_share_a_corpus_that_has_loaded_nothing_yet():
     with ThreadPoolExecutor(4) as threads:
         answers = [found.answer for found in threads.map(corpus.ask, questions)]
     assert answers == ["Ilse Marrow", "Otto Brill"] * 2
-
-
-def test_the_page_shows_the_chain_and_text_stays_text(cli, scripted, tmp_path):
-    scripted("Tromsø", probability=0.9)
-    notes = written(shutil.copytree(EXAMPLES, tmp_path / "notes"), {"1.txt": f"A pump {HOSTILE}"})
-    page = tmp_path / "page.html"
-    cli("ask", f"Who is Zed? {HOSTILE}", notes, "--html", page)
-    declined = Page(page.read_text("utf-8"))
-    assert "No answer" in declined.text
-    assert declined.text.count(HOSTILE) >= 3
-    assert [tag for tag, _ in declined.tags if tag in ("script", "img", "mark")] == ["script"]
-
-    cli("ask", QUESTION, notes, "--html", page)
-    probe = """
-        const all = selector => [...document.querySelectorAll(selector)];
-        const boxes = all("svg text").map(label => label.getBoundingClientRect());
-        const frame = document.querySelector("svg").getBoundingClientRect();
-        return [answer.textContent, all("mark").some(own => own.textContent.includes("childhood")),
-                all("path.chain").length == all("article").length,
-                all("path.cross").some(arc => arc.textContent.includes("Ilse Marrow")),
-                boxes.every(box => box.right < frame.right),
-                boxes.slice(1).every((box, i) => boxes[i].bottom < box.top),
-                performance.getEntriesByType("resource").length];
-    """
-    assert "<title>Tromsø,true,true,true,true,true,0</title>" in in_chromium(page, probe)
 
 
 def test_a_run_that_writes_can_answer_too(tales, tmp_path):

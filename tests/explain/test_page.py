@@ -1,13 +1,10 @@
-import os
-import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import pytest
 
-from graphqa import GraphDataset, build_graphs, explain_answer, fit, read_examples
+from graphqa import GraphDataset, build_graphs, explain_answer, fit, index_triples, read_examples
+from tests.browser import HOSTILE, check_legible
 
-HOSTILE = '</script><img src="x" onerror="document.title=1"><b>&amp; $body'
 RECORD = {
     "id": "<i>",
     "question": f"Who is the lady of Tarn? {HOSTILE}",
@@ -32,21 +29,6 @@ class Page(HTMLParser):
         self.text += data
 
 
-def in_chromium(path, probe):
-    """The page's DOM after its own script and `probe` have run; the title is what that returns."""
-    chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
-    path.write_text(
-        path.read_text().replace(
-            "</body>", f"<script>document.title = (() => {{{probe}}})()</script>"
-        )
-    )
-    flags = ["--headless", "--dump-dom", "--no-first-run", "--disable-gpu", "--disable-quic"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [chromium, *flags, f"--user-data-dir={path.parent / 'profile'}", path.as_uri()]
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-
-
 @pytest.mark.parametrize(
     ("recipe", "candidates", "sections"),
     [
@@ -62,7 +44,7 @@ def in_chromium(path, probe):
     ],
 )
 def test_a_page_has_its_parts_and_text_stays_text(
-    write_lines, tales, tiny_models, tmp_path, recipe, candidates, sections
+    write_lines, tales, tiny_models, tmp_path, show, recipe, candidates, sections
 ):
     data = write_lines([{**RECORD, "candidates": candidates}])
     settings = {"encoder": "none", "epochs": 1} | (
@@ -70,7 +52,14 @@ def test_a_page_has_its_parts_and_text_stays_text(
     )
     build_graphs(data, tmp_path / "s", recipe=recipe, settings=settings, conceptnet=tales[1])
     run = fit(tmp_path / "s", tmp_path / "run")
-    page = Page(explain_answer(run, data, "<i>"))
+    html = explain_answer(run, data, "<i>")
+    page, tab = Page(html), show(html)
+    check_legible(tab)
+    for section in {"were copied", "gate opened"} & {*sections}:
+        bar = tab.locator(f"h2:has-text('{section}') ~ table tr").first
+        share = float(bar.locator("meter").get_attribute("value"))
+        assert bar.is_visible()
+        assert int(bar.inner_text().split()[-1][:-1]) == pytest.approx(100 * share, abs=0.6)
     [example] = read_examples(data)
     for text in [
         *sections,
@@ -84,7 +73,21 @@ def test_a_page_has_its_parts_and_text_stays_text(
     assert any(own.get("class") == "heat" for _, own in page.tags) == (recipe != "tfidf")
 
 
-def test_a_large_real_graph_is_readable_in_a_browser(data, cli, tmp_path):
+def test_triples_can_be_read_on_a_phone(write_lines, tiny_models, tmp_path, show):
+    (tmp_path / "t.tsv").write_text("maker\tWren lamp\tOdo Fell\nhome\tOdo Fell\tTarn\n")
+    index_triples(tmp_path / "t.tsv", tmp_path / "k", columns="relation,head,tail")
+    data = write_lines([{"id": "q", "question": "The maker of Wren lamp?", "answer": "Odo Fell"}])
+    settings = {"encoder": tiny_models / "bert", "learned": False}
+    build_graphs(data, tmp_path / "s", recipe="kgqa", knowledge=tmp_path / "k", settings=settings)
+    tab = show(explain_answer(fit(tmp_path / "s", tmp_path / "run"), data, "q"))
+    check_legible(tab)
+    assert tab.text_content("text.anchor title") == "Wren lamp"
+    assert tab.text_content("text.answer title") == tab.inner_text("#answer")
+    tab.press("summary", "Enter")
+    assert tab.inner_text("details tr").split("\t") == ["Wren lamp", "maker", "Odo Fell"]
+
+
+def test_a_large_real_graph_is_readable_in_a_browser(data, cli, tmp_path, show):
     build_graphs(
         data / "wikihop/train.json", tmp_path / "s", settings={"encoder": "none", "epochs": 0}
     )
@@ -95,14 +98,24 @@ def test_a_large_real_graph_is_readable_in_a_browser(data, cli, tmp_path):
     command = ["explain", tmp_path / "run", tmp_path / "s", "--out", tmp_path / "page.html", "--id"]
     cli(*command, "nobody", fails="no example 'nobody'")
     cli(*command, dataset.example(largest).id)
-    probe = """
-        const dots = [...document.querySelectorAll("circle")];
-        const boxes = dots.map(dot => dot.getBoundingClientRect());
+    tab = show((tmp_path / "page.html").read_text("utf-8"))
+    check_legible(tab)
+    assert tab.evaluate("""() => {
+        const boxes = [...document.querySelectorAll("circle")].map(d => d.getBoundingClientRect());
         const before = (a, b) => a.right < b.left || a.bottom < b.top;
         const apart = (a, b) => a === b || before(a, b) || before(b, a);
-        dots[0].dispatchEvent(new MouseEvent("mouseover", {bubbles: true}));
-        return [dots.length > 100, boxes.every(a => boxes.every(b => apart(a, b))),
-                document.querySelectorAll("span.lit").length > 0,
-                performance.getEntriesByType("resource").length];
-    """
-    assert "<title>true,true,true,0</title>" in in_chromium(tmp_path / "page.html", probe)
+        return boxes.length > 100 && boxes.every(a => boxes.every(b => apart(a, b)));
+    }""")
+
+    tab.hover("span[data-entity] > .heat")  # the model attends to it, so it has a span inside
+    assert tab.locator("span.lit > .heat").count()
+    tab.focus("text[data-entity]")
+    assert tab.locator("circle.lit").count()
+
+    text, columns = tab.inner_text("main"), tab.locator("text[data-entity]").all_text_contents()
+    for name in tab.locator("h2:text('Candidates') + table td:first-child").all_inner_texts():
+        is_drawn = any(column.lower().startswith(name[:21]) for column in columns)
+        assert is_drawn or name in text.partition("has no mention of")[2].splitlines()[0]
+    assert "after a row counts its mentions" in text
+    assert "the data set's own answer" in text
+    assert ("named in the question" in text) == bool(tab.locator("circle.anchor").count())

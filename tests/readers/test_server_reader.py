@@ -216,7 +216,7 @@ def test_only_the_user_names_an_endpoint(server, party, tmp_path):
         tmp_path / "run",
         {"endpoint": server.url, "model": "big"},
     )
-    own = {"graph": "select", "selection": "rule", "bag_weight": 0, "names": "capitals"}
+    own = {"graph": "select", "bag_weight": 0, "names": "capitals"}
     graphqa.build_graphs(party, store, recipe="reader", settings=own | named)
     graphqa.fit(store, run, settings=named)
     written = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
