@@ -1,6 +1,7 @@
 from .answering.run import Run as Run
 from .api.asking import Answer as Answer
 from .api.asking import Citation as Citation
+from .api.asking import Context as Context
 from .api.asking import Corpus as Corpus
 from .api.asking import Evidence as Evidence
 from .api.asking import ask as ask
@@ -56,6 +57,7 @@ from .registry import register_encoder as register_encoder
 from .registry import register_format as register_format
 from .registry import register_model as register_model
 from .registry import register_reader as register_reader
+from .serving.server import serve as serve
 from .storage.layout import Layout as Layout
 from .text.encoders import Encoder as Encoder
 from .text.tokens import Tokens as Tokens

@@ -1,4 +1,4 @@
-"""Answers with their reasons: `ask`, `explain` and `demo`."""
+"""Answers with their reasons: `ask`, `serve`, `explain` and `demo`."""
 
 import json
 import os
@@ -19,35 +19,46 @@ from graphqa.cli.options import PATH, printable, say
 from graphqa.errors import GraphQAError
 
 _WIDTH, _NEAREST_CHARACTERS = 96, 280
+_Turn = tuple[str, str]  # a question and its answer
+
+
+def _corpus_options(command: Any) -> Any:
+    """The arguments of `Corpus`."""
+    for option in (
+        options.device,
+        options.code,
+        options.encoding,
+        options.settings,
+        options.conceptnet,
+        indexing.include_ignored,
+        indexing.exclude,
+        click.option(
+            "--threshold",
+            type=click.FloatRange(0, 1),
+            metavar="P",
+            help="The least confidence, from 0 to 1, at which an answer is given.",
+        ),
+        click.option("--retriever", metavar="R", help="graph, bm25, dense, hybrid or a RUN."),
+        click.option("--run", metavar="RUN", help="Else the pretrained reader."),
+    ):
+        command = option(command)
+    return command
 
 
 @click.command()
 @click.argument("words", metavar="[QUESTION] PATH...", nargs=-1)
-@click.option("--run", metavar="RUN", help="Else the pretrained reader.")
-@click.option("--retriever", metavar="R", help="graph (the default), bm25, dense, hybrid or a RUN.")
-@click.option(
-    "--threshold",
-    type=click.FloatRange(0, 1),
-    metavar="P",
-    help="The least confidence, from 0 to 1, at which an answer is given.",
-)
 @click.option("--html", type=PATH, metavar="FILE", help="Write a page that explains the answer.")
 @options.where
-@indexing.exclude
-@indexing.include_ignored
 @options.knowledge
-@options.conceptnet
-@options.settings
-@options.encoding
-@options.code
-@options.device
+@_corpus_options
 @options.as_json
 def ask(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Answer a question from files, folders, a CORPUS or a KNOWLEDGE.
 
-    With no question, read one from each line of the input, keeping everything loaded.
+    With no question, read one from each line of the input, keeping everything loaded. A served
+    model is then also told the last question and its answer, unless an empty line follows them.
     """
-    given = {name: value for name, value in arguments.items() if value or isinstance(value, float)}
+    given = _given(arguments)
     if "knowledge" in given:
         _ask_knowledge(words, given, as_json)
         return
@@ -57,9 +68,13 @@ def ask(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     if os.path.exists(words[0]):  # noqa: PTH110
         html, where = given.pop("html", None), given.pop("where", None)
         corpus = graphqa.Corpus(words, **given)
-        _prompt(
-            lambda own: _say_answer(corpus.ask(own, html=html, where=where), html, as_json), as_json
-        )
+
+        def answer(question: str, last: _Turn | None) -> _Turn:
+            found = corpus.ask(question, html=html, where=where, after=last)
+            _say_answer(found, html, as_json)
+            return question, found.answer or ""
+
+        _prompt(answer, as_json)
         return
     if len(words) == 1:
         raise click.UsageError(
@@ -67,6 +82,21 @@ def ask(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
             "folder or the CORPUS after it."
         )
     _say_answer(graphqa.ask(words[0], words[1:], **given), given.get("html"), as_json)
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@click.option("--stdio", is_flag=True, help="Speak MCP on the standard streams.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Else 8431; 0 for any.")
+@_corpus_options
+def serve(paths: tuple[Path, ...], stdio: bool, port: int | None, **arguments: Any) -> None:
+    """Keep files, folders or a CORPUS loaded, for a browser and for MCP clients.
+
+    It listens on 127.0.0.1 alone, with a page at / and MCP at /mcp, and follows changes to files.
+    """
+    if stdio and port is not None:
+        raise click.UsageError("--stdio listens on no port. Leave one of the two out.")
+    graphqa.serve(paths, stdio=stdio, **_given(arguments | {"port": port}))
 
 
 @click.command()
@@ -105,6 +135,10 @@ def demo(out: Path | None, as_json: bool, **arguments: Any) -> None:
     )
 
 
+def _given(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: v for name, v in arguments.items() if v or type(v) in (int, float)}
+
+
 def _ask_knowledge(words: tuple[str, ...], given: dict[str, Any], as_json: bool) -> None:
     unused = [f"--{name}" for name in given.keys() - {"knowledge", "run", "settings", "device"}]
     if unused := [*map(repr, words[1:]), *sorted(unused)]:
@@ -119,7 +153,7 @@ def _ask_knowledge(words: tuple[str, ...], given: dict[str, Any], as_json: bool)
     if "run" in given:
         settings = given.pop("settings", {}) | {"knowledge": str(place)}
         given = {"run": graphqa.Run.load(given["run"], settings, device=given.get("device"))}
-    _prompt(lambda own: _say_entities(graphqa.ask_knowledge(own, graph, **given), as_json), as_json)
+    _prompt(lambda q, _: _say_entities(graphqa.ask_knowledge(q, graph, **given), as_json), as_json)
 
 
 def _say_entities(found: "graphqa.KnowledgeAnswer", as_json: bool) -> None:
@@ -134,11 +168,14 @@ def _say_entities(found: "graphqa.KnowledgeAnswer", as_json: bool) -> None:
         say(printable(found.note))
 
 
-def _prompt(answer: Callable[[str], None], as_json: bool) -> None:
-    failed = False
-    for question in filter(None, map(str.strip, _questions())):
+def _prompt(answer: Callable[[str, _Turn | None], _Turn | None], as_json: bool) -> None:
+    failed, last = False, None
+    for question in map(str.strip, _questions()):
+        if not question:
+            last = None
+            continue
         try:
-            answer(question)
+            last = answer(question, last)
         except GraphQAError as error:  # one bad question must not cost the user all that is loaded
             click.echo(printable(f"Error: {error}"), err=True)
             failed = True
@@ -165,8 +202,7 @@ def _say_answer(found: "graphqa.Answer", html: Path | None, as_json: bool) -> No
     if html:
         click.echo(f"Wrote {html}. Open it in a browser.", err=True)
     if as_json:
-        paths = [path._asdict() for path in found.paths]
-        say(json.dumps(asdict(found) | {"answered": found.answered, "paths": paths}))
+        say(json.dumps(found.as_dict()))
         return
     if found.answer is None:
         say(printable(found.note), *(["", "The nearest passages:"] if found.evidence else []))
@@ -174,9 +210,13 @@ def _say_answer(found: "graphqa.Answer", html: Path | None, as_json: bool) -> No
             opening = shorten(passage.text, _NEAREST_CHARACTERS, placeholder=" …")
             say("", _place(passage), _indented(opening))
         return
-    say(click.style(printable(found.answer), bold=True))
-    say(click.style(f"Confidence: {found.confidence:.0%}. {found.note}".strip(), dim=True))
-    for place, cited in groupby(found.citations, key=_place):
+    is_composed = bool(found.unsupported) or any(cited.number for cited in found.citations)
+    confidence = "" if is_composed else f"Confidence: {found.confidence:.0%}."
+    say(click.style(printable(found.answer), bold=not is_composed))
+    say(click.style(f"{confidence} {found.note}".strip(), dim=True))
+    for place, cited in groupby(
+        found.citations, lambda c: f"[{c.number}] " * bool(c.number) + _place(c)
+    ):
         # A quotation is not shown twice.
         texts = [own.text for own in cited if own.text.rstrip() not in found.answer]
         say("", place, *map(_indented, texts))

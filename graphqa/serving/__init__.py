@@ -1,0 +1,1 @@
+"""A corpus kept loaded for people and agents: MCP, and a page on loopback."""
