@@ -7,13 +7,13 @@ import torch
 from torch.nn.functional import pad
 from torch.testing import assert_close
 
-from benchmarks.riddles import write_riddles
 from graphqa import Document, Example, GraphDataset, GraphQAError, build_graphs, evaluate, fit
 from graphqa.models.mhpgm.beam_search import beam_search
 from graphqa.models.mhpgm.vocabulary import END, START, UNKNOWN, Context, Vocabulary
 from graphqa.nn import PointerGenerator
 from graphqa.text.tags import tagger_installed
 from graphqa.text.tokens import tokenize
+from tests.models.riddles import write_riddles
 
 
 def test_only_the_graph_solves_riddles_about_unseen_words(tmp_path):

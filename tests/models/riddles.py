@@ -9,11 +9,9 @@ import itertools
 import json
 import random
 
-from benchmarks.common import WORK, print_table
-from graphqa import build_graphs, evaluate, fit, index_conceptnet
+from graphqa import index_conceptnet
 
 THINGS = 8
-SIZES = {"train": 600, "test": 200}
 
 
 def write_riddles(folder, sizes):
@@ -38,21 +36,3 @@ def write_riddles(folder, sizes):
                 print(json.dumps(record), file=file)
     (folder / "triples.tsv").write_text("".join("\t".join(triple) + "\n" for triple in triples))
     index_conceptnet(folder / "triples.tsv", folder / "index", overwrite=True)
-
-
-def rows():
-    folder = WORK / "riddles"
-    write_riddles(folder, SIZES)
-    for part in SIZES:
-        build_graphs(
-            folder / f"{part}.jsonl", folder / part, conceptnet=folder / "index", overwrite=True
-        )
-    for recipe, settings in [("noic", {}), ("noic", {"memory": "paths"}), ("mhpgm", {})]:
-        run = fit(
-            folder / "train", folder / "run", recipe=recipe, settings=settings, overwrite=True
-        )
-        yield recipe, settings or "", f"{evaluate(run, folder / 'test')['exact_match']:.1f}"
-
-
-if __name__ == "__main__":
-    print_table(f"{SIZES}; chance is {100 / THINGS}", ["recipe", "settings", "exact match"], rows())
