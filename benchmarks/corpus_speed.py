@@ -19,10 +19,10 @@ import graphqa
 from benchmarks.common import DATA, WORK, measured, print_tables, race
 from graphqa.corpus import indexing, vectors
 from graphqa.corpus.index import CorpusIndex, CorpusSettings
+from graphqa.corpus.listing import Listing, Sources
 from graphqa.corpus.live import LiveIndex
 from graphqa.corpus.query import Query
 from graphqa.corpus.rows import Rows, content
-from graphqa.corpus.sources import Listing, Sources
 from graphqa.documents.passage import Passage
 
 FILES, SIZES, QUESTIONS = 1500, (100_000, 1_000_000), 100

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from graphqa.corpus.index import CorpusSettings
 from graphqa.corpus.indexing import remembered_sources, write_corpus
-from graphqa.corpus.sources import Sources
+from graphqa.corpus.listing import Sources
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.corpus_format import CORPUS

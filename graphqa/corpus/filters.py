@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.listing import matches
 from graphqa.corpus.rows import days, label
-from graphqa.corpus.sources import matches
 from graphqa.errors import GraphQAError
 
 Where = Mapping[str, Any]

@@ -13,6 +13,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from graphqa.corpus.embedder import DEFAULT_ENCODER, Embedder, load_embedder
+from graphqa.corpus.listing import Sources
 from graphqa.corpus.mentions import (
     ENTITY,
     IN_TITLE,
@@ -25,7 +26,6 @@ from graphqa.corpus.mentions import (
     find_mentions,
 )
 from graphqa.corpus.rows import NEW_DOCUMENT, NEW_FILE, Rows, read_record, starts_of
-from graphqa.corpus.sources import Sources
 from graphqa.corpus.terms import FLAG_BITS, TOKENIZER_VERSION, digest, is_term
 from graphqa.corpus.vectors import Vectors
 from graphqa.documents.passage import Passage

@@ -14,8 +14,8 @@ from safetensors.numpy import load_file, save
 
 from graphqa.corpus.embedding import Embedded, VectorCache, embed_rows, lacking, looked_up
 from graphqa.corpus.index import CorpusIndex, CorpusManifest, CorpusSettings
+from graphqa.corpus.listing import FileState, Listing, Sources
 from graphqa.corpus.rows import Rows
-from graphqa.corpus.sources import FileState, Listing, Sources
 from graphqa.corpus.terms import TOKENIZER_VERSION
 from graphqa.documents.files import PARSER_VERSION, describe_skipped, read_passages
 from graphqa.documents.outline import some

@@ -10,7 +10,7 @@ from typing import Any
 
 from graphqa.corpus.index import CorpusIndex, CorpusSettings
 from graphqa.corpus.indexing import Files, Stored, index_in_memory
-from graphqa.corpus.sources import FileState, Listing, Sources, Stamp, settled_stamp, stamp
+from graphqa.corpus.listing import FileState, Listing, Sources, Stamp, settled_stamp, stamp
 from graphqa.documents.files import split_text
 from graphqa.documents.outline import some
 from graphqa.errors import GraphQAError
