@@ -9,7 +9,7 @@ from graphqa.answering.claims import checked, without_marks
 from graphqa.answering.outcome import THRESHOLD, UNLINKED, Outcome, Question, with_unknown_words
 from graphqa.answering.reading import is_unlinked
 from graphqa.answering.retrievers import Retriever, chain_to_read, in_chain_order
-from graphqa.corpus.hits import Hit
+from graphqa.corpus.hits import Hit, TripleHit
 from graphqa.errors import GraphQAError
 from graphqa.example import Prediction
 from graphqa.readers.base import NO_ANSWER, Reading
@@ -142,6 +142,6 @@ def _bare(question: Question, outcome: Outcome) -> Outcome:
 def _labelled(question: Question, hit: Hit) -> str:
     """Under its headings, its file's name and its date. The file's folder is not sent."""
     assert question.source
-    date = question.source.index.passage(hit.number)[1].date
+    date = None if isinstance(hit, TripleHit) else question.source.passage(hit.number).date
     about = ", ".join(filter(None, [PurePath(hit.source).name, date]))
     return f"{hit.document.title} ({about})".removesuffix(" ()").strip() + f"\n{hit.text}"

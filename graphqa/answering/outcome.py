@@ -25,7 +25,7 @@ class Question(NamedTuple):
 
     def unknown_words(self) -> list[str]:
         """Its words, other than stop words, that no passage holds in any form."""
-        return self.source.query(self.text).unknown_words() if self.source else []
+        return self.source.unknown_words(self.text) if self.source else []
 
 
 class Excerpt(NamedTuple):

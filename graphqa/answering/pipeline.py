@@ -107,7 +107,7 @@ class Pipeline:
             source = Source.of_documents(example.documents, self.workers.device)
         else:
             example = example.with_documents(())
-        if source is None or not source.query(example.question).present.any():
+        if source is None:
             return Question(example, source, [])
         return Question(example, source, self.retriever.search(source, example, top_k))
 

@@ -17,7 +17,8 @@ from graphqa.answering.outcome import (
 )
 from graphqa.answering.quotes import Quotation, Relevance, intent_of, quote, series_around
 from graphqa.answering.retrievers import chain_to_read
-from graphqa.corpus.hits import Hit
+from graphqa.answering.triples import with_whole_triples
+from graphqa.corpus.hits import Hit, TripleHit
 from graphqa.example import Document, Example, Prediction
 from graphqa.models.reader import GraphReader, Read
 from graphqa.readers.base import Prompt, Reading
@@ -65,7 +66,7 @@ class ReadingStage:
         for draft in drafts:
             if draft.quotation:
                 _take_quotation(draft, draft.quotation)
-        return [*map(self._judge, drafts, self._doubts(drafts))]
+        return [*map(with_whole_triples, map(self._judge, drafts, self._doubts(drafts)))]
 
     def _plan(self, question: Question) -> _Draft:
         """Which passages to read, and what to quote if the question asks for a list or steps."""
@@ -78,7 +79,7 @@ class ReadingStage:
             odds = relevance([hit.document.content for hit in hits])
             best = hits[odds.index(max(odds))]
             draft.read = draft.read if best in draft.read else [best, *draft.read]
-            if intent:
+            if intent and not isinstance(best, TripleHit):
                 draft.quotation = quote(question.text, question.source.index, best, relevance)
         return draft
 

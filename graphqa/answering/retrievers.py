@@ -10,7 +10,6 @@ import torch
 from torch_geometric.data import Batch, Data
 
 from graphqa.corpus.hits import Hit
-from graphqa.corpus.index import CorpusIndex
 from graphqa.corpus.mentions import END, START
 from graphqa.corpus.source import Source
 from graphqa.corpus.terms import words_at
@@ -25,6 +24,7 @@ from graphqa.training.trained import SHIPPED, RunManifest, TrainedModel
 
 BASELINES = ("bm25", "dense", "hybrid")
 _FEWEST, _MOST = 2, 5
+_BASELINES_PART = 48  # the passages that triples are ranked among
 _WORTH_READING = 0.15  # missing a passage costs more than reading one too many
 
 Link = tuple[int, int, str]  # two positions among the hits, and the entity that joins them
@@ -37,7 +37,10 @@ class Baseline:
     method: str
 
     def search(self, source: Source, question: Example, top_k: int) -> list[Hit]:
+        source = source.around(question.question, max(top_k, _BASELINES_PART))
         query = source.query(question.question)
+        if not query.present.any():
+            return []
         if self.method == "bm25":
             passages = query.by_bm25(top_k)
             scores = query.bm25[passages]
@@ -52,7 +55,7 @@ class Baseline:
         else:
             passages = query.by_both(top_k)
             scores = query.hybrid(passages)
-        return [Hit.at(source.index, *pair) for pair in zip(passages, scores, strict=True)]
+        return [*map(source.hit, source.numbers(passages), scores)]
 
     def linked(self, source: Source, question: Example) -> tuple[list[Hit], list[Link]]:
         return self.search(source, question, _MOST), []
@@ -71,24 +74,30 @@ class GraphRetriever:
         return builder.finished(builder.graph(question))
 
     def search(self, source: Source, question: Example, top_k: int) -> list[Hit]:
-        hits = _hits(source.index, *self._ranked(source, question), top_k)
+        part = self._part(source, question)
+        if not part.query(question.question).present.any():
+            return []
+        hits = _hits(part, *self._ranked(source, question), top_k)
         if top_k > len(hits):  # past its graph it knows no better than the hybrid baseline
             shown = {hit.number for hit in hits}
             ranked = source.query(question.question).by_both(top_k).tolist()
             rest = [number for number in ranked if number not in shown][: top_k - len(hits)]
-            hits += [Hit.at(source.index, number, 0) for number in rest]
+            hits += [source.hit(number, 0) for number in rest]
         return hits
 
     def linked(self, source: Source, question: Example) -> tuple[list[Hit], list[Link]]:
         """All of the graph's passages, best first, and its edges."""
-        graph, ranking = self._ranked(source, question)
+        part, (graph, ranking) = self._part(source, question), self._ranked(source, question)
         place = {node: at for at, node in enumerate(ranking.nodes)}
         links = {
-            (place[start], place[end], _entity(source.index, graph, edge)): None
+            (place[start], place[end], _entity(part, graph, edge)): None
             for edge, (start, end) in enumerate(graph.edge_index.T.tolist())
             if start in place and end in place
         }
-        return _hits(source.index, graph, ranking, len(place)), list(links)
+        return _hits(part, graph, ranking, len(place)), list(links)
+
+    def _part(self, source: Source, question: Example) -> Source:
+        return source.around(question.question, self._builder.settings.passages)
 
     def _ranked(self, source: Source, question: Example) -> tuple[Data, Ranking]:
         graph, device = self.graph(source, question), self._run.workers.device
@@ -153,7 +162,7 @@ def _shipped(device: torch.device) -> Retriever:
     return GraphRetriever(TrainedModel.load(SHIPPED["graph"], device=device))
 
 
-def _hits(index: CorpusIndex, graph: Data, ranking: Ranking, top_k: int) -> list[Hit]:
+def _hits(source: Source, graph: Data, ranking: Ranking, top_k: int) -> list[Hit]:
     passages, hits = graph.passage.tolist(), []
     scores = accumulate(ranking.probabilities[:top_k], min)
     for rank, (score, node, probability, edge) in enumerate(zip(scores, *ranking, strict=False)):
@@ -161,15 +170,15 @@ def _hits(index: CorpusIndex, graph: Data, ranking: Ranking, top_k: int) -> list
         if edge >= 0 and (start := int(graph.edge_index[0, edge])) in ranking.nodes[:rank]:
             route |= {
                 "reached_from": ranking.nodes.index(start),
-                "via": _entity(index, graph, edge),
+                "via": _entity(source, graph, edge),
             }
-        hits.append(Hit.at(index, passages[node], score, **route))
+        hits.append(source.hit(passages[node], score, **route))
     return hits
 
 
-def _entity(index: CorpusIndex, graph: Data, edge: int) -> str:
+def _entity(source: Source, graph: Data, edge: int) -> str:
     """As the edge's source spells it."""
     if (row := int(graph.edge_mention[edge])) < 0:
         return ""
-    _, passage = index.passage(int(graph.passage[graph.edge_index[0, edge]]))
-    return words_at(passage, index.mentions[row, START], index.mentions[row, END])
+    passage = source.passage(int(graph.passage[graph.edge_index[0, edge]]))
+    return words_at(passage, *source.index.mentions[row, [START, END]])

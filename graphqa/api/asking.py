@@ -14,6 +14,7 @@ from graphqa.answering.outcome import THRESHOLD, Excerpt, Outcome, Question
 from graphqa.answering.pipeline import Pipeline
 from graphqa.answering.retrievers import GraphRetriever, Link
 from graphqa.answering.run import Run, open_run
+from graphqa.answering.triples import triple_at
 from graphqa.api.outputs import check_page
 from graphqa.corpus.filters import Where
 from graphqa.corpus.hits import Hit
@@ -23,7 +24,9 @@ from graphqa.documents.files import keeps_lines
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Document, Example
 from graphqa.explain.chain import render_chain
+from graphqa.graphs.joined import JoinedSource, joined, open_knowledge
 from graphqa.knowledge.conceptnet import ConceptNet
+from graphqa.knowledge.graph import KnowledgeGraph
 from graphqa.knowledge.paths import ConceptPath
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath, as_paths, write_atomically
@@ -73,6 +76,7 @@ class Citation:
     Attributes:
         id: That of its passage.
         number: Its passage's mark in a served model's answer, which counts `evidence` from 1.
+        triple: Its head, relation and tail, if it is a triple. `source` is then the index.
     """
 
     source: str
@@ -83,6 +87,7 @@ class Citation:
     line: int | None = None
     id: str = ""
     number: int | None = None
+    triple: tuple[str, str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,8 @@ class Corpus:
     Args:
         paths: Files, folders to read with all below them, or what `index_documents` wrote.
         texts: Documents that are in no file.
+        knowledge: What `index_triples` wrote. Its triples are searched, read and cited beside the
+            passages. `where` filters only the passages.
         run: A run that writes answers; by default the pretrained reader, which is loaded at the
             first question.
         conceptnet: An index. Each answer then lists the paths from its question to its evidence.
@@ -142,6 +149,7 @@ class Corpus:
         paths: StrPath | Sequence[StrPath] = (),
         *,
         texts: Iterable[str | Document] = (),
+        knowledge: StrPath | KnowledgeGraph | None = None,
         run: StrPath | Run = "pretrained",
         conceptnet: StrPath | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -153,6 +161,7 @@ class Corpus:
         device: Device = None,
     ) -> None:
         self._paths, self._workers = as_paths(paths), join_workers(device)
+        self._knowledge = None if knowledge is None else open_knowledge(knowledge)
         self._conceptnet = None if conceptnet is None else ConceptNet.load(conceptnet)
         settings = dict(settings or {})
         reranker, retriever = settings.pop("reranker", None), settings.pop("retriever", retriever)
@@ -200,7 +209,9 @@ class Corpus:
 
     def get(self, id: str) -> Context:
         """The passage with this `Hit.id`, between its neighbours. A long record has several."""
-        index = self._live.current()
+        if isinstance(source := self._source(), JoinedSource) and (hit := source.triples(id)):
+            return Context([], [_evidence(hit)], [])
+        index = source.index
         if self._live.changed(index.passage(number)[0] for number in index.numbers(id)):
             index = self._live.current()
         if not (numbers := index.numbers(id)):
@@ -246,7 +257,7 @@ class Corpus:
 
     def unknown_words(self, question: str) -> list[str]:
         """The question's words, other than stop words, that no passage holds in any form."""
-        return self._source().query(question).unknown_words()
+        return self._source().unknown_words(question)
 
     def ask(
         self,
@@ -294,7 +305,8 @@ class Corpus:
         return render_chain(example.question, outcome, graph, served)
 
     def _source(self, where: Where | None = None) -> Source:
-        return Source(self._live.current(), self._workers.device, where=where)
+        source = Source(self._live.current(), self._workers.device, where=where)
+        return joined(source, self._knowledge)
 
     def _fresh(
         self, find: Callable[[Source], _Found], where: Where | None
@@ -311,6 +323,7 @@ def ask(
     paths: StrPath | Sequence[StrPath] = (),
     *,
     texts: Iterable[str | Document] = (),
+    knowledge: StrPath | KnowledgeGraph | None = None,
     run: StrPath | Run = "pretrained",
     conceptnet: StrPath | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -329,6 +342,7 @@ def ask(
     corpus = Corpus(
         paths,
         texts=texts,
+        knowledge=knowledge,
         run=run,
         conceptnet=conceptnet,
         settings=settings,
@@ -364,7 +378,7 @@ def _citation(excerpt: Excerpt, outcome: Outcome) -> Citation:
         line += hit.text.count("\n", 0, excerpt.start)
     number = outcome.read.index(hit) + 1 if outcome.claims else None
     place = hit.headings, hit.page, line, hit.id, number
-    return Citation(hit.source, excerpt.text, hit.title, *place)
+    return Citation(hit.source, excerpt.text, hit.title, *place, triple_at(excerpt))
 
 
 def _with_index(

@@ -38,7 +38,7 @@ def build_graphs(
         settings: Changes to the recipe. The store remembers both.
         conceptnet: An index, to store commonsense paths with each example.
         jobs: Threads that select those paths.
-        knowledge: An index of triples, for the recipes `kgqa` and `commonsense`.
+        knowledge: An index of triples, for the recipes `kgqa`, `commonsense` and `retriever`.
         corpus: What the recipe `retriever` searches; by default the inputs' documents, pooled.
 
     Returns:

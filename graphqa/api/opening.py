@@ -13,6 +13,7 @@ from graphqa.corpus.source import Source
 from graphqa.datasets.examples import read_examples
 from graphqa.errors import GraphQAError
 from graphqa.graphs.dataset import GraphDataset
+from graphqa.graphs.joined import joined
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import CORPUS, STORE
@@ -30,13 +31,17 @@ def open_questions(path: StrPath, **reading: Any) -> Questions:
 
 
 def open_source(
-    corpus: StrPath | None, device: Device, where: Where | None = None
+    corpus: StrPath | None,
+    device: Device,
+    where: Where | None = None,
+    knowledge: StrPath | None = None,
 ) -> Source | None:
     if corpus is None:
         return None
     CORPUS.read_fields(Path(corpus))  # a mistyped folder is not to be indexed in its place
     device = join_workers(device).device
-    return Source(LiveIndex(corpus, device=device).current(), device, where=where)
+    index = LiveIndex(corpus, device=device).current()
+    return joined(Source(index, device, where=where), knowledge)
 
 
 def open_pipeline(

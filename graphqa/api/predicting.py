@@ -46,17 +46,18 @@ def predict(
             `recall_at_5` if its example names supporting passages.
         retriever: `graph`, `bm25`, `dense`, `hybrid` or a run. It searches the corpus or, for the
             reader, each example's own documents.
-        knowledge: Where the run's index of triples is now.
+        knowledge: An index of triples, to search beside the corpus. With no corpus, it takes the
+            place of the run's own.
         leaderboard: Write the file that the data set's own scorer takes.
     """
     questions = open_questions(
         input, split=split, format=format, skip_invalid=skip_invalid, encoding=encoding
     )
-    source = open_source(corpus, device)
+    source = open_source(corpus, device, knowledge=knowledge)
     check_results(out, [input], source.index.files if source else ())
     if leaderboard:
         check_leaderboard(list(examples_of(questions)))
-    pipeline = open_pipeline(run, settings, device, retriever, knowledge)
+    pipeline = open_pipeline(run, settings, device, retriever, None if source else knowledge)
     if leaderboard and not pipeline.gives_answers:
         raise GraphQAError("A retriever writes no answers. Leave --leaderboard out.")
     results = results_of(pipeline, questions, source)
@@ -92,8 +93,8 @@ def evaluate(
     """
     reading = {"split": split, "format": format, "skip_invalid": skip_invalid, "encoding": encoding}
     questions = open_questions(input, aliases=aliases, **reading)
-    source = open_source(corpus, device)
-    pipeline = open_pipeline(run, settings, device, retriever, knowledge)
+    source = open_source(corpus, device, knowledge=knowledge)
+    pipeline = open_pipeline(run, settings, device, retriever, None if source else knowledge)
     check_scorable(pipeline, questions)
     return totals(results_of(pipeline, questions, source))
 

@@ -24,6 +24,7 @@ def search(
     top_k: int = 5,
     retriever: StrPath = "graph",
     where: Where | None = None,
+    knowledge: StrPath | None = None,
     split: str | None = None,
     format: str | None = None,
     skip_invalid: bool = False,
@@ -33,7 +34,7 @@ def search(
     """Searches a corpus for each question of a data file, and writes the hits to `out` if given.
 
     They are JSON Lines, or a TREC run if its name ends in `.trec`. For a single question there is
-    `Corpus.search`, which explains `where`.
+    `Corpus.search`, which explains `where`, and `Corpus` explains `knowledge`.
 
     Returns:
         Each example's id with its hits. The examples' own documents play no part.
@@ -41,7 +42,7 @@ def search(
     examples = read_examples(
         input, split=split, format=format, skip_invalid=skip_invalid, encoding=encoding
     )
-    source = open_source(corpus, device, where)
+    source = open_source(corpus, device, where, knowledge)
     check_results(out, [input], source.index.files if source else ())
     pipeline = Pipeline(join_workers(device), retriever)
     outcomes = pipeline.answer_all(examples, source, top_k)

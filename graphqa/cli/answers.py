@@ -53,18 +53,19 @@ def _corpus_options(command: Any) -> Any:
 @_corpus_options
 @options.as_json
 def ask(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
-    """Answer a question from files, folders, a CORPUS or a KNOWLEDGE.
+    """Answer a question from files, folders, a CORPUS, a KNOWLEDGE, or both kinds.
 
     With no question, read one from each line of the input, keeping everything loaded. A served
     model is then also told the last question and its answer, unless an empty line follows them.
     """
     given = _given(arguments)
-    if "knowledge" in given:
+    # Unlike `Path.exists`, this takes a question that is too long to be a file's name.
+    has_files = any(map(os.path.exists, words))
+    if "knowledge" in given and not has_files:
         _ask_knowledge(words, given, as_json)
         return
     if not words:
         raise click.UsageError("Name the files, the folder or the CORPUS to answer from.")
-    # Unlike `Path.exists`, this takes a question that is too long to be a file's name.
     if os.path.exists(words[0]):  # noqa: PTH110
         html, where = given.pop("html", None), given.pop("where", None)
         corpus = graphqa.Corpus(words, **given)
@@ -88,6 +89,7 @@ def ask(words: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @click.option("--stdio", is_flag=True, help="Speak MCP on the standard streams.")
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Else 8431; 0 for any.")
+@options.knowledge
 @_corpus_options
 def serve(paths: tuple[Path, ...], stdio: bool, port: int | None, **arguments: Any) -> None:
     """Keep files, folders or a CORPUS loaded, for a browser and for MCP clients.
@@ -143,7 +145,8 @@ def _ask_knowledge(words: tuple[str, ...], given: dict[str, Any], as_json: bool)
     unused = [f"--{name}" for name in given.keys() - {"knowledge", "run", "settings", "device"}]
     if unused := [*map(repr, words[1:]), *sorted(unused)]:
         raise click.UsageError(
-            f"--knowledge takes one question, in quotes, and has no use for {', '.join(unused)}."
+            "Without files or a CORPUS that exist, --knowledge takes one question, in quotes, and "
+            f"has no use for {', '.join(unused)}."
         )
     if words:
         _say_entities(graphqa.ask_knowledge(words[0], **given), as_json)

@@ -46,6 +46,7 @@ def build_graphs(inputs: tuple[Path, ...], out: Path, **arguments: Any) -> None:
 @click.option(
     "--retriever", default="graph", metavar="R", help="graph, bm25, dense, hybrid, or a RUN."
 )
+@options.knowledge
 @options.where
 @options.reading
 @options.device
@@ -66,7 +67,7 @@ def search(
         done = f"Wrote the passages of {count:,} questions to {out}."
         say(json.dumps({"questions": count, "out": str(out)}) if as_json else done)
         return
-    given = {key: arguments[key] for key in ("retriever", "device", "encoding")}
+    given = {key: arguments[key] for key in ("retriever", "knowledge", "device", "encoding")}
     hits = graphqa.Corpus(corpus, **given).search(
         question or "", arguments["top_k"], where=arguments["where"]
     )

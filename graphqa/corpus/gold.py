@@ -33,6 +33,8 @@ class GoldPassages:
 
     def held_by(self, number: int) -> set[Document]:
         """The supporting passages that this passage of the corpus is."""
+        if number >= len(self._index):  # triples
+            return set()
         return self._held.get(int(self._index.copy_keys[number]), set())
 
 

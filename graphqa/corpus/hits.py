@@ -51,3 +51,15 @@ class Hit:
         return cls(
             source, passage.title, passage.text, float(score), *place, id=index.id(number), **route
         )
+
+
+@dataclass(frozen=True)
+class TripleHit(Hit):
+    """The triples of the entity `title`, from the index `source`. Each is a paragraph of `text`.
+
+    Attributes:
+        partial: The relations by which the entity has more triples than these.
+    """
+
+    triples: tuple[tuple[str, str, str], ...] = ()
+    partial: tuple[str, ...] = ()

@@ -268,6 +268,19 @@ class CorpusIndex:
         columns = self.keys, self.copy_keys, self.ids, self.dates, self.breaks
         return Rows(*ragged, *(column[start:end] for column in columns))
 
+    def rows_at(self, numbers: np.ndarray) -> Rows:
+        ragged = []
+        for values, starts in [
+            (self.records, self.record_starts),
+            (self.tokens, self.token_starts),
+            (self.labels, self.label_starts),
+        ]:
+            firsts, ends = starts[numbers], starts[numbers + 1]
+            parts = map(values.__getitem__, map(slice, firsts.tolist(), ends.tolist()))
+            ragged += [np.concatenate([values[:0], *parts]), ends - firsts]
+        columns = self.keys, self.copy_keys, self.ids, self.dates, self.breaks
+        return Rows(*ragged, *(column[numbers] for column in columns))
+
     def membership(self) -> "Tensor":
         """The passage-entity graph `[2, memberships]`, as `graphqa.nn.OverlapRelation` takes it."""
         import torch

@@ -25,6 +25,7 @@ class Query:
     Args:
         without: Passages to treat as absent.
         where: A filter. What fails it is absent.
+        whole: The same question on the corpus of which `index` is a part. Terms are weighed by it.
 
     Attributes:
         terms: The hashes of the terms that are followed, in the question's order.
@@ -40,8 +41,9 @@ class Query:
         device: Any = "cpu",
         without: Collection[int] = (),
         where: Where | None = None,
+        whole: "Query | None" = None,
     ) -> None:
-        self.index, self.question, self._device = index, question, device
+        self.index, self.question, self._device, self._whole = index, question, device, whole
         self._allowed = passing(index, where or {})
         self._allowed[list(without)] = False
         self.tokens = np.array([TEXT, *encode(question)], np.int64)
@@ -50,7 +52,11 @@ class Query:
         terms = self.tokens[places] >> FLAG_BITS
         starts = index.posting_starts[np.searchsorted(index.terms, terms)]
         ends = index.posting_starts[np.searchsorted(index.terms, terms, side="right")]
-        weights = (idf(ends - starts, len(index)) * (ends > starts)).astype(np.float32)
+        counts, total = ends - starts, len(index)
+        if whole:
+            counts, total = np.maximum(counts, whole._counts), max(total, len(whole.index))
+        self._counts: np.ndarray = counts
+        weights = (idf(counts, total) * (counts > 0)).astype(np.float32)
         followed = np.sort(best(weights, MAX_TERMS))
         bits = np.zeros(len(terms), np.int32)
         bits[followed] = 1 << np.arange(len(followed))
@@ -96,6 +102,8 @@ class Query:
 
     @cached_property
     def _embedding(self) -> Any:
+        if self._whole:
+            return self._whole._embedding
         embedder = self.index.embedder(self._device)
         return embedder and embedder.embed_question(
             self.question, self.index.settings.question_prefix

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from graphqa.corpus.filters import Where
+from graphqa.corpus.hits import Hit
 from graphqa.corpus.index import CorpusIndex, CorpusSettings
 from graphqa.corpus.indexing import Files, index_in_memory
 from graphqa.corpus.query import Query
@@ -39,6 +42,23 @@ class Source:
         query = Query(self.index, question, self.device, self.without, self.where)
         self._latest[:] = [query]
         return query
+
+    def unknown_words(self, question: str) -> list[str]:
+        return self.query(question).unknown_words()
+
+    def around(self, question: str, size: int) -> "Source":
+        """What a question's graph of so many nodes is cut from. Triples join a corpus here."""
+        return self
+
+    def numbers(self, places: np.ndarray) -> np.ndarray:
+        """The `Hit.number` of the passages at these places of `index`."""
+        return places
+
+    def hit(self, number: int, score: float, **route: Any) -> Hit:
+        return Hit.at(self.index, number, score, **route)
+
+    def passage(self, number: int) -> Passage:
+        return self.index.passage(number)[1]
 
 
 @lru_cache(maxsize=2)

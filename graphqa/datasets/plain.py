@@ -50,6 +50,7 @@ class Plain(Format):
     relevant: GoldPassages = Field(default=(), validation_alias=AliasChoices(*_RELEVANT_FIELDS))
     question_type: Any = ""
     entities: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
+    supporting_triples: tuple[tuple[Text, Text, Text], ...] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -101,6 +102,7 @@ class Plain(Format):
             grades=tuple(grades.values()) if self.relevant else (),
             gold_only=len(documents) - len(self.documents),
             entities=self.entities,
+            supporting_triples=tuple(((h,), r, (t,)) for h, r, t in self.supporting_triples),
             question_type=str(self.question_type),
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import copy
 from hashlib import sha256
+from itertools import product
 from typing import Any, Literal, Self
 
 import torch
@@ -13,24 +14,29 @@ from torch_geometric.data import Data
 
 from graphqa.corpus.expansion import nearby
 from graphqa.corpus.gold import GoldPassages
+from graphqa.corpus.hits import Hit, TripleHit
 from graphqa.corpus.index import CorpusIndex
 from graphqa.corpus.source import Source
 from graphqa.documents.passage import Passage
 from graphqa.errors import GraphQAError
-from graphqa.example import Example
+from graphqa.example import Example, canonical
 from graphqa.graphs.builder import GraphBuilder
+from graphqa.graphs.joined import JoinedSource, joined
 from graphqa.graphs.passage_features import passage_features
 from graphqa.graphs.question_graph import QuestionGraph
+from graphqa.knowledge.graph import KnowledgeGraph
 from graphqa.registry import Settings, register_builder
 
 
 class PassageGraphSettings(Settings):
     """The settings of `PassageGraphBuilder`."""
 
-    adjustable = frozenset({"corpus", "pool"})
+    adjustable = frozenset({"corpus", "pool", "knowledge"})
 
     corpus: str = "none"
     """What index-documents wrote. Without one, the examples' documents are searched."""
+    knowledge: str = "none"
+    """What index-triples wrote. Its triples are then nodes too, and a run learns to weigh them."""
     pool: Literal["all", "own"] = "all"
     """Without a corpus: whether a store's questions search all its documents, or each its own."""
     passages: int = Field(default=48, ge=8, le=512)
@@ -54,18 +60,28 @@ class PassageGraphBuilder(GraphBuilder):
     def graph(self, example: Example) -> Data:
         if not (source := self.source(example)):
             return Data(num_nodes=0)
-        query = source.query(example.question)
+        part = source.around(example.question, self.settings.passages)
+        query = part.query(example.question)
         walk = nearby(query, self.settings.passages)
-        fields = passage_features(query, walk)._asdict() | {"passage": walk.passages}
+        fields = passage_features(query, walk)._asdict() | {"passage": part.numbers(walk.passages)}
         names = fields.pop("feature_names")
-        return QuestionGraph(
+        graph = QuestionGraph(
             **{name: torch.from_numpy(value) for name, value in fields.items()}, feature_names=names
         )
+        if isinstance(source, JoinedSource) or self.settings.knowledge != "none":
+            graph.is_triples = graph.passage >= len(source.index)
+        if self.settings.knowledge != "none":
+            self.add_feature(graph, "triples", graph.is_triples)
+            for end, nodes in zip(("source", "target"), graph.edge_index, strict=True):
+                self.add_feature(graph, f"triples_{end}", graph.is_triples[nodes], "edge_attr")
+        return graph
 
     def passages(self, example: Example, graph: Data) -> list[Passage]:
         """The passage behind each node, with its `text`, `title` and `headings`."""
-        source = self.source(example)
-        return [source.index.passage(n)[1] for n in graph.passage.tolist()] if source else []
+        if not (source := self.source(example)):
+            return []
+        part = source.around(example.question, self.settings.passages)
+        return [*map(part.passage, graph.passage.tolist())]
 
     def add_feature(self, graph: Data, name: str, values: Any, field: str = "x") -> None:
         """Gives `x`, or `edge_attr`, one more column."""
@@ -102,7 +118,12 @@ class PassageGraphBuilder(GraphBuilder):
         self.counts["supporting_passages"] += len(gold)
         self.counts["supporting_passages_in_graphs"] += len(set().union(*found))
         self.counts["supporting passages are not in the corpus"] += gold.absent
-        return torch.tensor([bool(held) for held in found], dtype=torch.float)
+        y = torch.tensor([bool(held) for held in found], dtype=torch.float)
+        if isinstance(source, JoinedSource):
+            part = source.around(example.question, self.settings.passages)
+            for node in graph.is_triples.nonzero()[:, 0].tolist():
+                y[node] = _supports(part.hit(int(graph.passage[node]), 0), example)
+        return y
 
     def survey(self, examples: Iterable[Example]) -> str:
         if self.settings.corpus != "none":
@@ -110,7 +131,14 @@ class PassageGraphBuilder(GraphBuilder):
         elif self.settings.pool == "all":
             documents = tuple({own: None for example in examples for own in example.documents})
             self._source = Source.of_documents(documents, self.device)
-        return sha256(self._source.index.keys.tobytes()).hexdigest() if self._source else ""
+        keys = self._source.index.keys.tobytes() if self._source else b""
+        if self.settings.knowledge != "none":
+            if not self._source:
+                raise GraphQAError("Triples join a corpus. Pass --corpus beside --knowledge.")
+            knowledge = KnowledgeGraph.load(self.settings.knowledge)
+            self._source = joined(self._source, knowledge)
+            keys += knowledge.index.entity_fingerprint.encode()
+        return sha256(keys).hexdigest() if keys else ""
 
     def over(self, source: Source) -> Self:
         """This builder, searching that source. Threads can each have their own."""
@@ -142,3 +170,17 @@ class PassageGraphBuilder(GraphBuilder):
             graph.edge_attr = pad(graph.edge_attr, (0, 0, 0, lacking))
         if (lacking := count - len(graph.edge_mention)) > 0:
             graph.edge_mention = pad(graph.edge_mention, (0, lacking), value=-1)
+
+
+def _supports(hit: Hit, example: Example) -> bool:
+    """Whether it holds a supporting triple or, if the example lists none, an answer."""
+    assert isinstance(hit, TripleHit)
+    pairs = [(canonical(head), canonical(tail)) for head, _, tail in hit.triples]
+    if not example.supporting_triples:
+        others = {name for pair in pairs for name in pair} - {canonical(hit.title)}
+        return not others.isdisjoint(map(canonical, example.answers))
+    return any(
+        pair in pairs
+        for heads, _, tails in example.supporting_triples
+        for pair in product(map(canonical, heads), map(canonical, tails))
+    )

@@ -1,5 +1,6 @@
 """Links the words of a text to the graph's concepts and entities, without loading its names."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -20,6 +21,8 @@ MAX_PHRASE_TOKENS = 8
 MAX_NAME_TOKENS = 64
 _LONGEST_NAME_WITH_PARTS = 80
 _MAX_PARTS = 200  # of one text: each is looked for in all the names
+_MAX_NAMESAKES = 4
+_SPACE = re.compile(r"\s")
 _WORD_BREAKS = bytes.maketrans(b"-,()/:", b"______")
 Match = Literal["exact", "phrase"]
 
@@ -65,6 +68,10 @@ class NameTable:
         text = np.insert(self._names, self._starts, ord("_")).tobytes().translate(_WORD_BREAKS)
         return text, self._starts + np.arange(len(self._starts))
 
+    def scan(self, text: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """The start, end and concept of the longest name at each word of a folded text."""
+        return _scan(self._names, self._starts, text, bounds)
+
     def degree(self, concept: int) -> int:
         return self._edge_starts[concept + 1] - self._edge_starts[concept]
 
@@ -100,6 +107,33 @@ def _bisect(
             else:
                 low = middle + 1
     return ids, is_prefix
+
+
+@compiled
+def _scan(
+    names: np.ndarray, name_starts: np.ndarray, text: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
+    """Narrows the range of names a byte at a time. `bounds` marks where a name may begin or end."""
+    found = np.full((len(text), 3), -1, np.int64)
+    for start in range(len(text)):
+        low, high = 0, (len(name_starts) - 1) * bounds[start]
+        for at in range(start, len(text)):
+            if low == high:
+                break
+            for side in range(2):
+                first, last = low, high
+                while first < last:
+                    middle = (first + last) // 2
+                    place = name_starts[middle] + at - start
+                    if place >= name_starts[middle + 1] or names[place] < np.int64(text[at]) + side:
+                        first = middle + 1
+                    else:
+                        last = middle
+                low, high = (low, first) if side else (first, high)
+            ends = low < high and name_starts[low + 1] - name_starts[low] == at + 1 - start
+            if ends and bounds[at + 1]:
+                found[start, 0], found[start, 1], found[start, 2] = start, at + 1, low
+    return found[found[:, 0] >= 0]
 
 
 class Link(NamedTuple):
@@ -260,6 +294,27 @@ class EntityLinker:
             ]
             for found in spans
         ]
+
+    def scan(self, text: str) -> list[tuple[int, int, int]]:
+        """The entity, start and end of each name or alias that stands in a text, in any case.
+
+        Unlike `link` it needs no tokeniser and knows no inflection, and so is far quicker.
+        """
+        spans: dict[tuple[int, int], list[int]] = {}
+        for form in _variants(text):
+            folded = _SPACE.sub("_", form.lower() if len(form.lower()) == len(form) else form)
+            codes = np.frombuffer(folded.encode(errors="replace"), np.uint8)
+            is_first = np.append(codes & 0xC0 != 0x80, True)  # of a character's bytes
+            is_letter = np.array([False, *map(str.isalnum, form), False])
+            bounds = is_first.copy()
+            bounds[is_first] = ~(is_letter[:-1] & is_letter[1:])
+            characters = (is_first.cumsum() - 1).tolist()
+            for number, table in enumerate(self._tables):
+                for start, end, key in table.scan(codes, bounds).tolist():
+                    span = characters[start], characters[end]
+                    if span not in spans:
+                        spans[span] = self._spelled(self._entities(number, key), form[slice(*span)])
+        return [(id, *span) for span in _longest(spans) for id in spans[span][:_MAX_NAMESAKES]]
 
     def parts(
         self, tokens: Tokens, linked: Collection[tuple[int, int]], any_case: bool

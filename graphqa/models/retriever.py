@@ -260,7 +260,7 @@ class PassageRetriever(NodeScorer):
 
     @classmethod
     def objection(cls, example: Example, training: bool) -> str:
-        if training and not example.supporting:
+        if training and not (example.supporting or example.supporting_triples):
             return "it names no supporting passages, and a retriever learns from those."
         return ""
 
