@@ -79,7 +79,7 @@ def _has_int8(device: torch.device) -> bool:
         device.type == "cpu"
         and platform.machine().lower() in ("x86_64", "amd64")
         and torch.backends.quantized.engine in ("x86", "fbgemm")
-        and hasattr(torch, "quantize_per_channel")
+        and hasattr(torch, "_make_per_channel_quantized_tensor")
         and hasattr(torch.ops.quantized, _INT8_KERNEL)
     )
 
@@ -94,8 +94,10 @@ def _int8(weight: Tensor) -> Product:
         raise GraphQAError("This device has no int8 kernels. Pass --set weights=auto.")
     weight = weight.float()
     scales = _largest(weight)[:, 0].double() / 127
+    # `quantize_per_channel` gives the same in five times as long, which a first answer waits for.
+    steps = (weight * scales.float().reciprocal()[:, None]).round_().to(torch.int8)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a later removal
-        narrow = torch.quantize_per_channel(weight, scales, scales.long() * 0, 0, torch.qint8)
+        narrow = torch._make_per_channel_quantized_tensor(steps, scales, scales.long() * 0, 0)
     packed = torch.ops.quantized.linear_prepack(narrow, None)
     linear = getattr(torch.ops.quantized, _INT8_KERNEL)
 

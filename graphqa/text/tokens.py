@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import distribution
+from runpy import run_path
 from typing import Any
 
 import Stemmer
@@ -75,9 +77,9 @@ def snowball(words: list[str]) -> list[str]:
 
 @cache
 def stop_words() -> frozenset[str]:
-    from spacy.lang.en.stop_words import STOP_WORDS
-
-    return frozenset(STOP_WORDS)
+    """spaCy's, from their file alone, since the package takes half a second to import."""
+    path = str(distribution("spacy").locate_file("spacy/lang/en/stop_words.py"))
+    return frozenset(run_path(path)["STOP_WORDS"])
 
 
 @cache
