@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import graphqa
-from graphqa.cli import options
+from graphqa.cli import indexing, options
 from graphqa.cli.options import PATH, printable, quoted, say
 from graphqa.runtime.counts import describe
 
@@ -48,6 +48,7 @@ def build_graphs(inputs: tuple[Path, ...], out: Path, **arguments: Any) -> None:
 )
 @options.knowledge
 @options.where
+@indexing.include_ignored
 @options.reading
 @options.device
 @options.as_json
@@ -56,6 +57,7 @@ def search(
     question: str | None,
     input: Path | None,
     out: Path | None,
+    include_ignored: bool,
     as_json: bool,
     **arguments: Any,
 ) -> None:
@@ -63,12 +65,14 @@ def search(
     if (question is None) == (input is None) or (input is None) != (out is None):
         raise click.UsageError("Give either --question, or --input with --out.")
     if input is not None:
+        if include_ignored:
+            raise click.UsageError("--input needs a CORPUS. Index it with --include-ignored.")
         count = len(graphqa.search(corpus, input, out, **arguments))
         done = f"Wrote the passages of {count:,} questions to {out}."
         say(json.dumps({"questions": count, "out": str(out)}) if as_json else done)
         return
     given = {key: arguments[key] for key in ("retriever", "knowledge", "device", "encoding")}
-    hits = graphqa.Corpus(corpus, **given).search(
+    hits = graphqa.Corpus(corpus, include_ignored=include_ignored, **given).search(
         question or "", arguments["top_k"], where=arguments["where"]
     )
     if as_json:

@@ -48,7 +48,7 @@ class LiveIndex:
             document = Document(text=text) if isinstance(text, str) else text
             self._texts.add(f"texts[{number}]", split_text(document.text, document.title))
         corpora = [p for p in listed if CORPUS.written_files(p) or CORPUS.is_unfinished(p)]
-        if corpora and (len(listed) > 1 or self._texts.rows or exclude):
+        if corpora and (len(listed) > 1 or self._texts.rows or exclude or include_ignored):
             raise GraphQAError(
                 f"{corpora[0]} is a corpus, and is searched alone and whole. To change what it "
                 "holds, run `graphqa index-documents` on it."

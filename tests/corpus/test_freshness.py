@@ -109,7 +109,7 @@ def test_what_is_excluded_stays_out_until_it_is_let_in(project, cli):
     assert "towns.csv" in names("corpus")
 
 
-def test_what_git_ignores_is_left_out_unless_it_is_wanted(project, caplog):
+def test_what_git_ignores_is_left_out_unless_it_is_wanted(project, cli, caplog):
     subprocess.run(["git", "init", "-q"], check=True)
     (project / ".gitignore").write_text("*.txt\nbuild/\n")
     (project / "notes/build").mkdir()
@@ -118,6 +118,9 @@ def test_what_git_ignores_is_left_out_unless_it_is_wanted(project, caplog):
     (project / "notes/link").symlink_to(project / "share")
     assert "Heron" not in texts(LiveIndex("notes").current())
     assert "git ignores (3 in all)" in caplog.text
+    search = ["search", "--question", "Heron", "--include-ignored", "--corpus"]
+    assert "Heron" in cli(*search, "notes").stdout
+    cli(*search, "corpus", fails="run `graphqa index-documents` on it")
     assert graphqa.index_documents(out="corpus")["files_ignored"] == 2
     assert "ilse.txt" in names("corpus")
     graphqa.index_documents(["notes/build", "notes/secret.txt"], "named", settings=PLAIN)
