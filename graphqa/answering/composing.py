@@ -142,6 +142,9 @@ def _bare(question: Question, outcome: Outcome) -> Outcome:
 def _labelled(question: Question, hit: Hit) -> str:
     """Under its headings, its file's name and its date. The file's folder is not sent."""
     assert question.source
-    date = None if isinstance(hit, TripleHit) else question.source.passage(hit.number).date
+    if isinstance(hit, TripleHit):  # from a part of a list, the model would count wrongly
+        more = f" (an incomplete list by {', '.join(hit.partial)})" * bool(hit.partial)
+        return f"{hit.title}{more}\n{hit.text}"
+    date = question.source.passage(hit.number).date
     about = ", ".join(filter(None, [PurePath(hit.source).name, date]))
     return f"{hit.document.title} ({about})".removesuffix(" ()").strip() + f"\n{hit.text}"

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from os import environ
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 import uvicorn
@@ -218,6 +219,36 @@ def test_a_person_asks_in_the_box_and_opens_a_citation(address, notes):
         tab.click("button")
         assert tab.inner_text("#answer") == "No answer"
         assert tab.input_value("input") == tab.title() == f"Who is Zed? {HOSTILE}"
+
+
+def test_triples_reach_the_model_the_agent_and_the_page(notes, tmp_path):
+    rows = ["Ilse Marrow\tstudied at\tHalden College", "Halden College\tlies in\tDunmere"]
+    rows += [f"Halden College\tteaches\tSubject {n}" for n in range(99)]
+    (tmp_path / "t.tsv").write_text("\n".join(rows))
+    graphqa.index_triples(tmp_path / "t.tsv", tmp_path / "k", columns="head,relation,tail")
+    question, prompts = "Where is the college at which the Kestrel pump's designer studied?", []
+
+    def reply(request):
+        prompts.append(request["messages"][0]["content"])
+        number = re.search(r"\[(\d+)\] Halden College", prompts[-1])[1]
+        return completion(f"It lies in Dunmere [{number}].")
+
+    async def ask(address):
+        async with Client(f"http://{address}/mcp") as client:
+            return await call(client, "ask", question=question)
+
+    with serving("") as model:
+        model.replies, settings = [reply], {"endpoint": model.url, "model": "stand-in"}
+        with started(notes, knowledge=tmp_path / "k", settings=settings) as address:
+            [citation] = asyncio.run(ask(address))["citations"]
+            assert citation["triple"] == ["Halden College", "lies in", "Dunmere"]
+            assert "an incomplete list by teaches" in prompts[0]
+            with chromium() as tab:
+                tab.goto(f"http://{address}/?{urlencode({'q': question})}")
+                tab.click("#answer a")
+                assert "Dunmere" in tab.inner_text("article:target mark")
+                tab.click("article:target a")
+                assert "Dunmere" in tab.inner_text("article.chosen")
 
 
 def test_the_command_speaks_on_its_standard_streams(notes):
