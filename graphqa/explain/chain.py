@@ -60,15 +60,16 @@ def render_chain(
         for number, start, end in claim.marks
     ]
     cited = {excerpt.hit.number for excerpt in outcome.cited}
-    # A served model is given dozens of passages.
-    shown = [
-        step for step in steps if not outcome.claims or step in chain or step.hit.number in cited
-    ]
+    named = {number for claim in outcome.claims for number, _, _ in claim.marks}
+    shown = steps
+    if outcome.claims:  # a served model is given dozens of passages
+        shown = [s for s in steps if s in chain or s.number in named or s.hit.number in cited]
     return TEMPLATES.get_template("chain.html").render(
         question=question,
         served=served,
         found=found,
         claims=outcome.claims,
+        cited=cited,
         answer=marked_up(found.answer, ".md" if outcome.claims else "", marks),
         chain=chain,
         shown=shown,

@@ -81,10 +81,10 @@ def test_triples_can_be_read_on_a_phone(write_lines, tiny_models, tmp_path, show
     build_graphs(data, tmp_path / "s", recipe="kgqa", knowledge=tmp_path / "k", settings=settings)
     tab = show(explain_answer(fit(tmp_path / "s", tmp_path / "run"), data, "q"))
     check_legible(tab)
+    assert tab.inner_text("#triples li") == "Wren lamp maker → Odo Fell"
+    assert not tab.is_visible("svg")  # the answer would lie past the edge
     assert tab.text_content("text.anchor title") == "Wren lamp"
     assert tab.text_content("text.answer title") == tab.inner_text("#answer")
-    tab.press("summary", "Enter")
-    assert tab.inner_text("details tr").split("\t") == ["Wren lamp", "maker", "Odo Fell"]
 
 
 def test_a_large_real_graph_is_readable_in_a_browser(data, cli, tmp_path, show):
