@@ -6,8 +6,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from graphqa.answering.claims import checked, without_marks
-from graphqa.answering.outcome import THRESHOLD, UNLINKED, Outcome, Question, with_unknown_words
-from graphqa.answering.reading import is_unlinked
+from graphqa.answering.outcome import THRESHOLD, Outcome, Question, with_unknown_words
 from graphqa.answering.retrievers import Retriever, chain_to_read, in_chain_order
 from graphqa.corpus.hits import Hit, TripleHit
 from graphqa.errors import GraphQAError
@@ -50,7 +49,7 @@ class Composer:
     def answer(self, questions: Sequence[Question]) -> list[Outcome]:
         """Each answer alone and without marks, as scores want it."""
         outcomes = self._compose(questions, self._reader.settings.instruction)
-        return [*map(_bare, questions, outcomes)]
+        return [*map(_bare, outcomes)]
 
     def _compose(
         self, questions: Sequence[Question], instruction: str, after: Turn | None = None
@@ -131,12 +130,9 @@ class Composer:
         return Outcome(prediction, question.hits, [*read], cited, claims=claims)
 
 
-def _bare(question: Question, outcome: Outcome) -> Outcome:
-    found = outcome.prediction
-    found = replace(found, answer=without_marks(found.answer, (hit.text for hit in outcome.read)))
-    if is_unlinked(question):  # `ask` would not have asked the model
-        found = replace(found, confidence=0.0, declined=True, note=UNLINKED)
-    return replace(outcome, prediction=found, claims=())
+def _bare(outcome: Outcome) -> Outcome:
+    answer = without_marks(outcome.prediction.answer, (hit.text for hit in outcome.read))
+    return replace(outcome, prediction=replace(outcome.prediction, answer=answer), claims=())
 
 
 def _labelled(question: Question, hit: Hit) -> str:

@@ -111,17 +111,22 @@ class Pipeline:
             return Question(example, source, [])
         return Question(example, source, self.retriever.search(source, example, top_k))
 
-    def ask(self, source: Source, example: Example, after: Turn | None = None) -> Outcome:
-        """One question. No reader is loaded if nothing in the source is linked to it.
+    def ask(
+        self, source: Source, example: Example, after: Turn | None = None, served: bool = False
+    ) -> Outcome:
+        """One question. No local reader is loaded if nothing in the source is linked to it.
 
         Args:
             after: The turn that it may follow up. Only a served model is told of that.
+            served: Whether the run, if it has yet to be loaded, has an endpoint.
         """
         question = self.search(source, example)
-        if is_unlinked(question) and not (after and self._composer):
-            return Outcome.unlinked(question, chain_to_read(question.hits))
-        if composer := self._composer:
+        # A served model says itself what it cannot answer: no passage need hold "Summarise".
+        composer = self._composer if served or self.reader_loaded else None
+        if composer and (question.hits or after):
             return composer.explain(question, after)
+        if is_unlinked(question):
+            return Outcome.unlinked(question, chain_to_read(question.hits))
         with torch.no_grad(), self.run.autocast():
             return self._reading.answer([question])[0]
 

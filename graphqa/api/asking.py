@@ -174,6 +174,7 @@ class Corpus:
             reranker=reranker and str(reranker),
             threshold=threshold,
         )
+        self._has_endpoint = bool(settings.get("endpoint") or settings.get("reader.endpoint"))
         self._others: dict[StrPath, Pipeline] = {}
         # Mistakes show before the slow part, and yet a search alone loads no language model.
         if run == "pretrained":
@@ -273,9 +274,9 @@ class Corpus:
             html: A file for the page that explains the answer.
             after: An earlier question and its answer, which a served model is told too.
         """
-        example, turn = as_example(question), Turn(*after) if after else None
+        example = as_example(question)
         check_page(html, self._paths)
-        source, outcome = self._fresh(lambda s: self._pipeline.ask(s, example, turn), where)
+        source, outcome = self._outcome(example, where, Turn(*after) if after else None)
         found, read = outcome.prediction, outcome.read
         answer, cited = (None, ()) if found.declined else (found.answer, outcome.cited)
         sure, note = found.confidence or 0.0, found.note or ""
@@ -297,8 +298,14 @@ class Corpus:
             served: Add the box to ask in and the links to passages, which need `serve`.
         """
         example = as_example(question)
-        source, outcome = self._fresh(lambda source: self._pipeline.ask(source, example), where)
+        source, outcome = self._outcome(example, where)
         return self._page(source, example, outcome, served)
+
+    def _outcome(
+        self, example: Example, where: Where | None, after: Turn | None = None
+    ) -> tuple[Source, Outcome]:
+        ask, served = self._pipeline.ask, self._has_endpoint
+        return self._fresh(lambda source: ask(source, example, after, served), where)
 
     def _page(self, source: Source, example: Example, outcome: Outcome, served: bool) -> str:
         graph = self._pipeline.retriever.linked(source, example)

@@ -132,6 +132,12 @@ def test_the_model_may_decline(answer_with, reply):
     assert "finds no answer" in found.note
 
 
+def test_a_request_may_have_words_that_no_passage_has(server):
+    script(server, "The Kestrel is a hand pump [<Kestrel>].")
+    question = "Which pumps are there? Summarise each."
+    assert graphqa.ask(question, EXAMPLES, settings=settings_of(server)).citations
+
+
 def test_a_high_threshold_withholds_what_is_not_supported(server):
     script(server, "In Tromsø. It rains in Paris.")
     found = graphqa.ask(QUESTION, EXAMPLES, settings=settings_of(server), threshold=0.9)

@@ -264,8 +264,11 @@ def test_a_real_server_answers_as_its_model_does_here(models, open_reader, tmp_p
             while "Uvicorn running" not in log.read_text():
                 assert process.poll() is None, log.read_text()
                 time.sleep(0.2)
-            served = open_reader(model, endpoint=f"http://127.0.0.1:{port}/v1").predict([QUESTION])
+            run = open_reader(model, endpoint=f"http://127.0.0.1:{port}/v1")
+            served = run.predict([QUESTION])
+            composed = graphqa.ask(QUESTION.question, texts=["Ada was born in Tarn."], run=run)
         finally:
-            process.kill()
+            process.terminate()  # a kill would leave its worker running
+    assert composed.answer.endswith("[unsupported]")  # its weights are random
     assert served[0].answer
     assert served == open_reader(model, weights="fp32").predict([QUESTION])

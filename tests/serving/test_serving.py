@@ -51,7 +51,8 @@ def model():
 
     def reply(request):
         passages = re.split(r"\n\n(?=\[\d+\])", request["messages"][0]["content"])
-        return completion(f"In Tromsø {next(p for p in passages if 'Tromsø' in p).split()[0]}.")
+        marks = [passage.split()[0] for passage in passages if "Tromsø" in passage]
+        return completion(f"In Tromsø {marks[0]}." if marks else "unanswerable")
 
     with serving("") as server:
         server.replies = [reply]
