@@ -1,7 +1,8 @@
-"""The evidence that reaches a served model, and the time that commands and the server take."""
+"""The evidence that reaches a served model, and what commands, the server and freshness cost."""
 
 import asyncio
 import os
+import shutil
 import socket
 import time
 from collections import defaultdict
@@ -10,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any
 from unittest.mock import patch
@@ -17,7 +19,7 @@ from unittest.mock import patch
 from mcp import Client
 
 import graphqa
-from benchmarks.common import measured, print_tables
+from benchmarks.common import DATA, measured, print_tables, race
 from benchmarks.files import files_corpus, holds_evidence, labels
 from graphqa.readers.server import ServerReader
 
@@ -95,6 +97,30 @@ def searches() -> Iterator[list[Any]]:
         yield [name, f"{seconds / medians['In Python']:.2f}", f"{1000 * seconds:.1f}"]
 
 
+def freshness() -> Iterator[list[Any]]:
+    question = labels("report")[0]["question"]
+    with TemporaryDirectory() as name, patch.dict(os.environ, GRAPHQA_CACHE=name):
+        folder = shutil.copytree(DATA / "files/handbook", Path(name, "handbook"))
+        graphqa.Corpus(texts=["A warm-up."]).search(question)
+        start = time.process_time()
+        corpus, edited = graphqa.Corpus(folder), min(folder.glob("*.md"))
+        seconds = {"Open the folder": time.process_time() - start}
+
+        def edit_and_search() -> None:
+            edited.chmod(0o600)
+            edited.write_bytes(edited.read_bytes() + b"\nIt was revised.\n")
+            corpus.search(question)
+
+        searching = {
+            "Search": partial(corpus.search, question),
+            "Search one file": partial(corpus.search, question, where={"path": edited.name}),
+        }
+        seconds |= race({"Open it again": partial(graphqa.Corpus, folder)}, 3)
+        seconds |= race(searching, 20) | race({"Search after an edit": edit_and_search}, 3)
+    for step, own in seconds.items():
+        yield [step, f"{own / seconds['Search']:.1f}", f"{1000 * own:,.0f}"]
+
+
 if __name__ == "__main__":
     header = ["Retriever", "Evidence sent, %", "Median words"]
     print_tables(
@@ -103,5 +129,6 @@ if __name__ == "__main__":
             "tune": ("50 that were tuned on", header, partial(evidence, "tune")),
             "commands": ("Processor time", ["Command", "Ratio", "Seconds"], commands),
             "searches": ("Processor time", ["Search", "Ratio", "Milliseconds"], searches),
+            "freshness": ("Processor time", ["Step", "Ratio", "Milliseconds"], freshness),
         }
     )

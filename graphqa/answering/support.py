@@ -15,7 +15,7 @@ _COUNTING = (
     "seventeen eighteen nineteen twenty"
 )
 _MONTHS, _NUMERALS = _CALENDAR.split(), _COUNTING.split()
-_NUMERAL = re.compile(rf"\b(?:{'|'.join(_NUMERALS)})\b", re.IGNORECASE)
+_NUMERAL = re.compile(rf"\b(?ai:{'|'.join(_NUMERALS)})\b")  # or a Turkish ı would match an i
 _SHORT_MONTH = re.compile(rf"\b(?:Sept|{'|'.join(month[:3] for month in _MONTHS)})\b")
 _ISO_DATE = re.compile(r"\b(\d{4})-(0[1-9]|1[0-2])(?:-(\d\d))?(?!\d)")
 _OTHER_DATE = re.compile(r"\b(\d\d?)[./](\d\d?)[./](\d{4})\b")

@@ -116,7 +116,10 @@ def test_a_sentence_that_its_passages_do_not_support_is_marked_and_kept(answer_w
 
 
 @given(
-    st.lists(st.sampled_from([*"[]`|.:- \n1", "[1]", "[2-9]", "```", "Ilse ", "0 kg"]), max_size=12)
+    st.lists(
+        st.sampled_from([*"[]`|.:- \n1", "[1]", "[2-9]", "```", "Ilse ", "0 kg", "sıx "]),
+        max_size=12,
+    )
 )
 def test_no_reply_loses_a_character(answer_with, pieces):
     reply = f"Pumps {''.join(pieces)}".strip()
