@@ -12,6 +12,7 @@ nav:
       - Search: search.md
       - Asking: asking.md
       - Readers: readers.md
+      - The evidence graph: evidence.md
       - Serving: serving.md
   - Knowledge graphs:
       - Your own triples: knowledge.md

@@ -239,7 +239,7 @@ def plain_bm25(label: dict[str, Any]) -> str:
     documents = tuple(hit.document for hit in chain_to_read(corpus.search(question)))
     example = graphqa.Example(id="question", question=question, documents=documents)
     lm = Remembering()
-    prompt = fit_prompt(lm, example, range(len(documents)), True).prompt
+    prompt = fit_prompt(lm, example, range(len(documents))).prompt
     given = lm.doubt([prompt])[0] < 0.5
     return outcome(label, given, given and matches(label, lm.read([prompt])[0].answer))
 

@@ -4,12 +4,13 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Self
 
-from graphqa.answering.citations import Words
 from graphqa.readers.base import NO_ANSWER
+from graphqa.text.tokens import stems
 
 #: Not every reader or retriever gives these, so a model is fitted for each choice among them.
 OPTIONAL_FEATURES = ("answer_probability", "doubt", "passage_probability")
@@ -20,6 +21,33 @@ _FULL_NAME = re.compile(r"(?<=\s)[A-Z][a-z]+ [A-Z][a-z]+\b")
 _LONGEST_PHRASE = 12
 _LEAST_HELD = 0.8  # of a reworded answer's words
 _SMALLEST_PROBABILITY = 1e-3
+_WORD = re.compile(r"[^\W_]+")
+
+
+@dataclass(frozen=True)
+class Words:
+    """A text in the forms in which it is compared."""
+
+    plain: str
+    stems: frozenset[str]
+    names: frozenset[str]
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        words = _WORD.findall(text)
+        names = (word for word in words if not word.islower())
+        return cls(" ".join(words).casefold(), frozenset(stems(words)), frozenset(stems(names)))
+
+    def holds(self, other: "Words") -> bool:
+        return bool(other.plain) and f" {other.plain} " in f" {self.plain} "
+
+    def share_of(self, other: "Words") -> float:
+        """The share of the other's content words that this has."""
+        return len(self.stems & other.stems) / max(len(other.stems), 1)
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self.plain in ("yes", "no")
 
 
 def names_in(question: str) -> list[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from graphqa.corpus.hits import Hit
 from graphqa.corpus.source import Source
 from graphqa.example import Document, Example, Prediction
+from graphqa.knowledge.paths import ConceptPath
 
 THRESHOLD = 0.3
 UNLINKED = "Nothing in the documents is linked to the question."
@@ -71,6 +72,7 @@ class Outcome:
         cited: What the answer rests on.
         prior: Each word of the passages, with the probability that a word of the answer is it.
         claims: The sentences of an answer that a served model composed.
+        paths: ConceptNet's paths into the passages, those that counted most first.
     """
 
     prediction: Prediction
@@ -79,6 +81,7 @@ class Outcome:
     cited: Sequence[Excerpt] = ()
     prior: Sequence[tuple[Excerpt, float]] = ()
     claims: Sequence[Claim] = ()
+    paths: Sequence[ConceptPath] = ()
 
     @classmethod
     def unlinked(cls, question: Question, nearest: Sequence[Hit]) -> Self:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from threading import Lock
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch_geometric.data import Batch
@@ -45,6 +45,7 @@ class Pipeline:
         open_run: Gives the run that answers. It is first called when a question needs it, so a
             search loads no reader. Without it, the pipeline only finds passages.
         reranker: The cross-encoder that judges how well a text fits, if not the run's own.
+        conceptnet: An index, whose paths join the evidence graph.
         threshold: The least confidence at which `ask` gives an answer.
     """
 
@@ -55,22 +56,21 @@ class Pipeline:
         open_run: Callable[[], TrainedModel] | None = None,
         *,
         reranker: str | None = None,
+        conceptnet: StrPath | None = None,
         threshold: float = THRESHOLD,
     ) -> None:
         if not 0 <= threshold <= 1:
             raise GraphQAError(f"The threshold is {threshold}, and must be from 0 to 1.")
         self.workers, self._retriever, self._open_run = workers, retriever, open_run
-        self._reranker, self._threshold = reranker, threshold
+        self._reranker, self._conceptnet, self._threshold = reranker, conceptnet, threshold
         self._stage: ReadingStage | None = None
         self._loading, self._loading_reader = Lock(), Lock()
 
     @classmethod
-    def of_run(
-        cls, run: TrainedModel, retriever: StrPath | None = None, reranker: str | None = None
-    ) -> Self:
+    def of_run(cls, run: TrainedModel, retriever: StrPath | None = None, **options: Any) -> Self:
         if not is_retriever(run):
             name = retriever or run.settings.get("retriever", "graph")
-            return cls(run.workers, name, lambda: run, reranker=reranker)
+            return cls(run.workers, name, lambda: run, **options)
         if retriever is not None:
             raise GraphQAError("That run is a retriever itself. Leave --retriever out.")
         return cls(run.workers, GraphRetriever(run))
@@ -124,7 +124,10 @@ class Pipeline:
         # A served model says itself what it cannot answer: no passage need hold "Summarise".
         composer = self._composer if served or self.reader_loaded else None
         if composer and (question.hits or after):
-            return composer.explain(question, after)
+            outcome = composer.explain(question, after)
+            if self._conceptnet:
+                return self._reading.with_paths(question.example, outcome)
+            return outcome
         if is_unlinked(question):
             return Outcome.unlinked(question, chain_to_read(question.hits))
         with torch.no_grad(), self.run.autocast():
@@ -152,7 +155,8 @@ class Pipeline:
         with self._loading_reader:
             if self._stage is None:
                 assert self._open_run is not None
-                self._stage = ReadingStage(self._open_run(), self._reranker, self._threshold)
+                options = self._reranker, self._conceptnet, self._threshold
+                self._stage = ReadingStage(self._open_run(), *options)
             return self._stage
 
     @property
@@ -187,9 +191,8 @@ class Pipeline:
             outcomes |= zip(opened, self._read(questions), strict=True)
         if others:
             part, rest = model.subset(batch, examples, others)
-            readings = model.read(part, rest, model.select(rest, self._choose))
-            predictions = [prediction for prediction, _, _ in readings]
-            outcomes |= zip(others, map(Outcome, predictions), strict=True)
+            read = self._reading.read_selected(part, rest, model.select(rest, self._choose))
+            outcomes |= zip(others, read, strict=True)
         cite = model.settings.cite
         return [with_sentences(outcomes[at], e, cite) for at, e in enumerate(examples)]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from graphqa.answering.citations import Words
+from graphqa.answering.confidence import Words
 from graphqa.answering.outcome import Excerpt
 from graphqa.corpus.hits import Hit
 from graphqa.corpus.index import CorpusIndex

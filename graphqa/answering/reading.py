@@ -1,13 +1,14 @@
 """The last two stages: the chosen passages are read, and the answer is cited or declined."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
-from graphqa.answering.citations import Words, cite, spans_of
-from graphqa.answering.confidence import confidence, features_of, is_held, names_in
-from graphqa.answering.focus import focused
+from torch_geometric.data import Batch
+
+from graphqa.answering.confidence import Words, confidence, features_of, is_held, names_in
+from graphqa.answering.evidence import EvidenceScorer, EvidenceScores
 from graphqa.answering.outcome import (
     UNLINKED,
     Excerpt,
@@ -20,10 +21,12 @@ from graphqa.answering.retrievers import chain_to_read
 from graphqa.answering.triples import with_whole_triples
 from graphqa.corpus.hits import Hit, TripleHit
 from graphqa.example import Document, Example, Prediction
+from graphqa.graphs.evidence import spans_of
 from graphqa.models.reader import GraphReader, Read
 from graphqa.readers.base import Prompt, Reading
 from graphqa.readers.prompts import fit_prompt
 from graphqa.readers.reranker import DEFAULT_RERANKER, load_reranker
+from graphqa.storage.files import StrPath
 from graphqa.text.sentences import blocks
 from graphqa.training.trained import TrainedModel
 
@@ -37,6 +40,7 @@ class _Draft:
 
     Attributes:
         prompt, probability: Those of the reader's answer. A quotation has neither.
+        evidence: The evidence network's scores, for the passages in `weighed`.
         grounded: Whether the passages hold the answer.
     """
 
@@ -48,6 +52,8 @@ class _Draft:
     cited: Sequence[Excerpt] = ()
     prompt: Prompt | None = None
     probability: float | None = None
+    evidence: EvidenceScores | None = None
+    weighed: Sequence[Hit] = ()
     grounded: bool = False
     notes: list[str] = field(default_factory=list)
 
@@ -55,8 +61,11 @@ class _Draft:
 class ReadingStage:
     """Answers with a run, from the passages that a retriever found."""
 
-    def __init__(self, run: TrainedModel, reranker: str | None, threshold: float) -> None:
+    def __init__(
+        self, run: TrainedModel, reranker: str | None, conceptnet: StrPath | None, threshold: float
+    ) -> None:
         self.run, self._threshold = run, threshold
+        self.weigh = EvidenceScorer.of_recipe(run.recipe, run.workers.device, conceptnet)
         self._model = run.model if isinstance(run.model, GraphReader) else None
         self._reranker = reranker or run.settings.get("reranker", DEFAULT_RERANKER)
 
@@ -67,6 +76,24 @@ class ReadingStage:
             if draft.quotation:
                 _take_quotation(draft, draft.quotation)
         return [*map(with_whole_triples, map(self._judge, drafts, self._doubts(drafts)))]
+
+    def read_selected(
+        self, batch: Batch, examples: Sequence[Example], selected: Sequence[Sequence[int]]
+    ) -> Iterator[Outcome]:
+        """The reader's own answers from those documents, neither quoted nor declined."""
+        assert self._model is not None
+        answers = self._model.read(batch, examples, selected, self.weigh)
+        for example, (prediction, fitted, _, scores) in zip(examples, answers, strict=True):
+            cited = None
+            if fitted and self._model.settings.cite and not example.candidates:
+                evidence = scores or self.weigh(example, fitted.documents)
+                cited = evidence.cite(prediction.answer, fitted.parts.values())
+            yield Outcome(replace(prediction, sentences=cited))
+
+    def with_paths(self, example: Example, outcome: Outcome) -> Outcome:
+        """For an answer that was written elsewhere, the paths into the passages that it cites."""
+        hits = [*dict.fromkeys(excerpt.hit for excerpt in outcome.cited)]
+        return replace(outcome, paths=self.weigh(_with_hits(example, hits)).paths)
 
     def _plan(self, question: Question) -> _Draft:
         """Which passages to read, and what to quote if the question asks for a list or steps."""
@@ -86,19 +113,21 @@ class ReadingStage:
     def _write(self, drafts: Sequence[_Draft]) -> None:
         if not drafts:
             return
-        parts = [focused(draft.question.text, draft.read) for draft in drafts]
-        examples = [*map(_narrowed, (draft.question.example for draft in drafts), parts)]
+        examples = [_with_hits(draft.question.example, draft.read) for draft in drafts]
         batch = self.run.batch_of(examples)
         if self._model is None:
             predictions = self.run.model.predict(batch, examples)
             answers = [Read(each, None, Reading(each.answer)) for each in predictions]
         else:
-            answers = self._model.read(batch, examples, [range(len(part)) for part in parts])
-        for draft, excerpts, example, (prediction, fitted, reading) in zip(
-            drafts, parts, examples, answers, strict=True
+            answers = self._model.read(
+                batch, examples, [range(len(draft.read)) for draft in drafts], self.weigh
+            )
+        for draft, example, (prediction, fitted, reading, scores) in zip(
+            drafts, examples, answers, strict=True
         ):
-            documents = prediction.evidence or range(len(excerpts))
-            draft.read = [draft.read[doc] for doc in documents]
+            documents = prediction.evidence or range(len(draft.read))
+            draft.evidence = scores or self.weigh(example, documents)
+            draft.weighed, draft.read = draft.read, [draft.read[doc] for doc in documents]
             draft.answer, draft.scores = prediction.answer, prediction.scores
             draft.prompt, draft.probability = fitted.prompt if fitted else None, reading.probability
             if fitted and fitted.shortened:
@@ -108,8 +137,10 @@ class ReadingStage:
             evidence = "\n".join(example.documents[doc].content for doc in documents)
             draft.grounded = is_held(example.question, draft.answer, evidence)
             draft.cited = [
-                excerpts[doc].part(*spans_of(example, doc)[sentence])
-                for doc, sentence in cite(example, documents, draft.answer)
+                Excerpt(draft.weighed[doc], *spans_of(example, doc)[sentence])
+                for doc, sentence in draft.evidence.cite(
+                    draft.answer, fitted.parts.values() if fitted else ()
+                )
             ]
             if draft.grounded and not example.candidates:
                 draft.answer = _whole(example.question, draft.answer, draft.cited)
@@ -126,7 +157,7 @@ class ReadingStage:
         assert self._model is not None
         grounds = draft.question.example.with_documents(_grounds(draft.cited))
         every = range(len(grounds.documents))
-        return draft.prompt or fit_prompt(self._model.lm, grounds, every, True).prompt
+        return draft.prompt or fit_prompt(self._model.lm, grounds, every).prompt
 
     def _judge(self, draft: _Draft, doubt: float | None) -> Outcome:
         question, sure, objection = draft.question, 0.0, ""
@@ -147,7 +178,10 @@ class ReadingStage:
             if objection
             else " ".join(draft.notes) or None,
         )
-        return Outcome(prediction, question.hits, draft.read, draft.cited)
+        outcome = Outcome(prediction, question.hits, draft.read, draft.cited)
+        if not (scores := draft.evidence):
+            return outcome
+        return replace(outcome, prior=_in_texts(draft.weighed, scores.prior), paths=scores.paths)
 
     def _confidence(self, draft: _Draft, doubt: float | None) -> float:
         cited = "\n".join(document.content for document in _grounds(draft.cited))
@@ -180,7 +214,7 @@ def with_sentences(outcome: Outcome, example: Example, cites: bool) -> Outcome:
     """Says which of the example's own documents were read, and which sentences are cited."""
     prediction = outcome.prediction
     read = prediction.evidence or tuple(hit.number for hit in outcome.read)
-    sentences = None
+    sentences = prediction.sentences
     if cites and outcome.hits:
         sentences = tuple(
             (excerpt.hit.number, number)
@@ -188,21 +222,26 @@ def with_sentences(outcome: Outcome, example: Example, cites: bool) -> Outcome:
             for number, (start, end) in enumerate(spans_of(example, excerpt.hit.number))
             if start < excerpt.end and excerpt.start < end
         )
-    elif cites and not example.candidates:
-        sentences = cite(example, read, prediction.answer)
     return replace(outcome, prediction=replace(prediction, evidence=read, sentences=sentences))
 
 
-def _narrowed(example: Example, excerpts: Sequence[Excerpt]) -> Example:
+def _with_hits(example: Example, hits: Sequence[Hit]) -> Example:
     """The example with these for its documents. A data set's own sentences stay as they are."""
-    narrowed = example.with_documents([excerpt.document for excerpt in excerpts])
-    if not example.sentence_starts:
-        return narrowed
-    starts = tuple(
-        (0, *(at - start for at in example.sentence_starts[hit.number] if start < at < end))
-        for hit, start, end in excerpts
-    )
-    return narrowed.model_copy(update={"sentence_starts": starts})
+    starts = tuple(example.sentence_starts[hit.number] for hit in hits if example.sentence_starts)
+    chain = example.with_documents([hit.document for hit in hits])
+    return chain.model_copy(update={"sentence_starts": starts})
+
+
+def _in_texts(
+    hits: Sequence[Hit], scored: Iterable[tuple[int, int, int, float]]
+) -> list[tuple[Excerpt, float]]:
+    """From places in the passages' `content` to places in their texts. Titles are left out."""
+    firsts = [len(hit.document.content) - len(hit.text) for hit in hits]
+    return [
+        (Excerpt(hits[doc], start - firsts[doc], end - firsts[doc]), score)
+        for doc, start, end, score in scored
+        if start >= firsts[doc]
+    ]
 
 
 def _whole(question: str, answer: str, cited: Sequence[Excerpt]) -> str:

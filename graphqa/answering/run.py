@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch_geometric.data import Data
 
+from graphqa.answering.evidence import EvidenceScorer
 from graphqa.answering.pipeline import Pipeline, choose_documents
 from graphqa.answering.retrievers import Retriever, open_retriever
 from graphqa.errors import GraphQAError
@@ -44,7 +45,10 @@ class Run(TrainedModel):
         model: The `torch.nn.Module`.
     """
 
-    parts: ClassVar = PARTS | {"retriever": Part(_Chooser, "retriever")}
+    parts: ClassVar = PARTS | {
+        "retriever": Part(_Chooser, "retriever"),
+        "evidence": Part(EvidenceScorer.of_recipe, "evidence"),
+    }
 
     def predict(self, examples: Iterable[Example] | Iterable[Data]) -> list[Prediction]:
         """An answer for each example, or each graph, in order. `torchrun`'s workers share them."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from graphqa.answering.pipeline import Pipeline
 from graphqa.answering.retrievers import GraphRetriever, Link
 from graphqa.answering.run import Run, open_run
 from graphqa.answering.triples import triple_at
+from graphqa.api.opening import with_index
 from graphqa.api.outputs import check_page
 from graphqa.corpus.filters import Where
 from graphqa.corpus.hits import Hit
@@ -25,15 +27,12 @@ from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Document, Example
 from graphqa.explain.chain import render_chain
 from graphqa.graphs.joined import JoinedSource, joined, open_knowledge
-from graphqa.knowledge.conceptnet import ConceptNet
 from graphqa.knowledge.graph import KnowledgeGraph
 from graphqa.knowledge.paths import ConceptPath
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath, as_paths, write_atomically
-from graphqa.storage.formats import RUN
-from graphqa.storage.hub import run_folder
 from graphqa.training.recipe import Recipe
-from graphqa.training.trained import Device, RunManifest
+from graphqa.training.trained import Device
 
 logger = logging.getLogger(__name__)
 
@@ -134,7 +133,8 @@ class Corpus:
             passages. `where` filters only the passages.
         run: A run that writes answers; by default the pretrained reader, which is loaded at the
             first question.
-        conceptnet: An index. Each answer then lists the paths from its question to its evidence.
+        conceptnet: An index. Its paths from the question to the passages join the graph that
+            steers the reader, and each answer lists those that counted most.
         settings: As for `Run.load`, such as `{"model": "google/flan-t5-small"}`. There is one
             more, `reranker`: the cross-encoder that judges how well a text fits the question.
         retriever: `graph`, `bm25`, `dense`, `hybrid`, or a run of the recipe `retriever`.
@@ -162,7 +162,6 @@ class Corpus:
     ) -> None:
         self._paths, self._workers = as_paths(paths), join_workers(device)
         self._knowledge = None if knowledge is None else open_knowledge(knowledge)
-        self._conceptnet = None if conceptnet is None else ConceptNet.load(conceptnet)
         settings = dict(settings or {})
         reranker, retriever = settings.pop("reranker", None), settings.pop("retriever", retriever)
         if unused := sorted(settings.keys() & {"graph", "selection"}):
@@ -170,8 +169,9 @@ class Corpus:
         self._pipeline = Pipeline(
             self._workers,
             retriever,
-            lambda: _answering(run, _with_index(run, settings, conceptnet), device),
+            partial(_answering, run, with_index(run, settings, conceptnet), device),
             reranker=reranker and str(reranker),
+            conceptnet=conceptnet,
             threshold=threshold,
         )
         self._has_endpoint = bool(settings.get("endpoint") or settings.get("reader.endpoint"))
@@ -283,10 +283,7 @@ class Corpus:
         if html is not None:
             page = self._page(source, example, outcome, served=False)
             write_atomically(Path(html), page.encode(errors="replace"))
-        paths = []
-        if self._conceptnet and answer is not None:
-            texts = [hit.document.content for hit in read]
-            paths = self._conceptnet.paths(question, texts, match="phrase")[:_PATHS_SHOWN]
+        paths = [] if found.declined else list(outcome.paths[:_PATHS_SHOWN])
         citations = [_citation(excerpt, outcome) for excerpt in cited]
         doubted = [found.answer[c.start : c.end] for c in outcome.claims if not c.supported]
         return Answer(answer, [*map(_evidence, read)], paths, note, sure, citations, doubted)
@@ -386,17 +383,6 @@ def _citation(excerpt: Excerpt, outcome: Outcome) -> Citation:
     number = outcome.read.index(hit) + 1 if outcome.claims else None
     place = hit.headings, hit.page, line, hit.id, number
     return Citation(hit.source, excerpt.text, hit.title, *place, triple_at(excerpt))
-
-
-def _with_index(
-    run: StrPath | Run, settings: Mapping[str, Any] | None, conceptnet: StrPath | None
-) -> Mapping[str, Any] | None:
-    """`conceptnet` is also the index's place, for a run that was trained with one."""
-    if conceptnet is None or isinstance(run, Run) or run == "pretrained":
-        return settings
-    if "conceptnet" in (RUN.read_manifest(run_folder(run), RunManifest).graphs.fingerprints or ()):
-        return {**(settings or {}), "conceptnet": str(conceptnet)}
-    return settings
 
 
 def as_example(question: str) -> Example:

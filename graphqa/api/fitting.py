@@ -138,7 +138,7 @@ def warn_of_unread_paths(recipe: Recipe) -> None:
     if has_paths and not recipe.model_type.reads_paths(recipe.parts["model"]):
         logger.warning(
             "With these settings, the recipe %s does not read the paths of --conceptnet. "
-            "noic reads them with memory=paths, and reader with graph=enrich.",
+            "evidence and reader do, and so does noic with memory=paths.",
             recipe.name,
         )
 

@@ -14,11 +14,14 @@ from graphqa.datasets.examples import read_examples
 from graphqa.errors import GraphQAError
 from graphqa.graphs.dataset import GraphDataset
 from graphqa.graphs.joined import joined
+from graphqa.knowledge.conceptnet import ConceptNet
+from graphqa.models.reader import GraphReader
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath
-from graphqa.storage.formats import CORPUS, STORE
+from graphqa.storage.formats import CORPUS, RUN, STORE
+from graphqa.storage.hub import run_folder
 from graphqa.training.batches import Questions
-from graphqa.training.trained import Device
+from graphqa.training.trained import SHIPPED, Device, RunManifest
 
 
 def open_questions(path: StrPath, **reading: Any) -> Questions:
@@ -50,14 +53,37 @@ def open_pipeline(
     device: Device,
     retriever: StrPath | None = None,
     knowledge: StrPath | None = None,
+    conceptnet: StrPath | None = None,
 ) -> Pipeline:
     """`run` may also name a baseline, which only finds passages."""
     changes = dict(settings or {})
     if run in BASELINES:
-        if retriever is not None or changes:
-            raise GraphQAError(f"{run} is a retriever itself, and takes no --retriever or --set.")
+        if retriever is not None or changes or conceptnet:
+            raise GraphQAError(
+                f"{run} is a retriever itself, and takes no --retriever, --conceptnet or --set."
+            )
         return Pipeline(join_workers(device), str(run))
     reranker = changes.pop("reranker", None)
     if knowledge is not None:
         changes["knowledge"] = knowledge
-    return Pipeline.of_run(open_run(run, changes, device), retriever, reranker and str(reranker))
+    opened = open_run(run, with_index(run, changes, conceptnet), device)
+    reads_paths = isinstance(opened.model, GraphReader) or "conceptnet" in (
+        opened.graphs.fingerprints or ()
+    )
+    if conceptnet and not reads_paths:
+        raise GraphQAError("That run reads no paths. Leave --conceptnet out.")
+    options = {"reranker": reranker and str(reranker), "conceptnet": conceptnet}
+    return Pipeline.of_run(opened, retriever, **options)
+
+
+def with_index(
+    run: StrPath | Run, settings: Mapping[str, Any] | None, conceptnet: StrPath | None
+) -> Mapping[str, Any] | None:
+    """`conceptnet` is also the index's place, for a run that was trained with one."""
+    if conceptnet is not None:
+        ConceptNet.load(conceptnet)  # a mistake shows before the slow part
+    if conceptnet is None or isinstance(run, Run) or run in ("pretrained", *SHIPPED):
+        return settings
+    if "conceptnet" in (RUN.read_manifest(run_folder(run), RunManifest).graphs.fingerprints or ()):
+        return {**(settings or {}), "conceptnet": str(conceptnet)}
+    return settings

@@ -36,6 +36,7 @@ def predict(
     corpus: StrPath | None = None,
     retriever: StrPath | None = None,
     knowledge: StrPath | None = None,
+    conceptnet: StrPath | None = None,
     leaderboard: bool = False,
 ) -> list[Prediction]:
     """Answers the examples of a data file or a store, and writes JSON Lines to `out` if given.
@@ -48,6 +49,8 @@ def predict(
             reader, each example's own documents.
         knowledge: An index of triples, to search beside the corpus. With no corpus, it takes the
             place of the run's own.
+        conceptnet: An index, whose paths join the graph that steers the reader. For a run that
+            was trained with paths, it is where its index is now.
         leaderboard: Write the file that the data set's own scorer takes.
     """
     questions = open_questions(
@@ -57,7 +60,9 @@ def predict(
     check_results(out, [input], source.index.files if source else ())
     if leaderboard:
         check_leaderboard(list(examples_of(questions)))
-    pipeline = open_pipeline(run, settings, device, retriever, None if source else knowledge)
+    pipeline = open_pipeline(
+        run, settings, device, retriever, None if source else knowledge, conceptnet
+    )
     if leaderboard and not pipeline.gives_answers:
         raise GraphQAError("A retriever writes no answers. Leave --leaderboard out.")
     results = results_of(pipeline, questions, source)
@@ -83,6 +88,7 @@ def evaluate(
     corpus: StrPath | None = None,
     retriever: StrPath | None = None,
     knowledge: StrPath | None = None,
+    conceptnet: StrPath | None = None,
     aliases: StrPath | None = None,
 ) -> dict[str, Any]:
     """Predicts and scores: the number of `examples`, and each metric in percent.
@@ -94,7 +100,9 @@ def evaluate(
     reading = {"split": split, "format": format, "skip_invalid": skip_invalid, "encoding": encoding}
     questions = open_questions(input, aliases=aliases, **reading)
     source = open_source(corpus, device, knowledge=knowledge)
-    pipeline = open_pipeline(run, settings, device, retriever, None if source else knowledge)
+    pipeline = open_pipeline(
+        run, settings, device, retriever, None if source else knowledge, conceptnet
+    )
     check_scorable(pipeline, questions)
     return totals(results_of(pipeline, questions, source))
 

@@ -27,6 +27,7 @@ _aliases = click.option(
 @options.corpus
 @_retriever
 @options.knowledge
+@options.conceptnet
 @options.settings
 @options.reading
 @options.device
@@ -46,6 +47,7 @@ def predict(run: str, input: Path, out: Path, **arguments: Any) -> None:
 @options.corpus
 @_retriever
 @options.knowledge
+@options.conceptnet
 @_aliases
 @options.settings
 @options.reading

@@ -37,11 +37,15 @@ def render(explanation: Explanation) -> str:
     peak = max((own.weight for own in trace.text), default=0) or 1
     for own in trace.text:
         highlights[own.doc].append(own._replace(weight=own.weight / peak))
+    expected: dict[str, float] = defaultdict(float)
+    for doc, start, end, probability in trace.prior:
+        expected[example.documents[doc].content[start:end]] += probability
     return TEMPLATES.get_template("example.html").render(
         **vars(explanation),
         question=example.question,
         question_weights=list(zip(tokenize(example.question).words, trace.question, strict=False)),
         names={node.entity: node.name for node in explanation.nodes},
+        expected=Counter(expected).most_common(_LISTED),
         grid=_grid(explanation),
         walks=_walks(explanation),
         documents={

@@ -34,6 +34,7 @@ class Trace:
 
     Attributes:
         text: The parts of the documents that it weighed.
+        prior: Each word's probability of lying in the answer, if a graph steered the decoder.
         question: The weight of each word of the question.
         copied: Each word of the answer, and the share of its probability that came from copying.
         gates: For each NOIC layer, the memory's mean share in its output.
@@ -41,6 +42,7 @@ class Trace:
     """
 
     text: list[Highlight] = field(default_factory=list)
+    prior: list[Highlight] = field(default_factory=list)
     question: list[float] = field(default_factory=list)
     copied: list[tuple[str, float]] = field(default_factory=list)
     gates: list[float] = field(default_factory=list)

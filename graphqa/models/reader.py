@@ -30,6 +30,8 @@ from graphqa.text.tfidf import tfidf_order
 
 #: Gives the positions of an example's documents that are to be read, in order.
 Chooser = Callable[[Example], list[int]]
+#: Gives the evidence network's `EvidenceScores` for some of an example's documents.
+Weigher = Callable[[Example, Sequence[int]], Any]
 
 _LOG_ODDS_OF_A_MATCH = 10
 
@@ -52,16 +54,21 @@ _BAG_SETTINGS = BagSettings(
 class GraphReaderSettings(Settings):
     adjustable = frozenset(
         {"reader", "graph", "selection", "retriever", "reranker", "cite", "bag_weight"}
+        | {"evidence", "embedder"}
     )
 
     reader: str = "auto"
     """The kind of language model: seq2seq, chat, extractive, server, or auto to tell by model."""
     graph: Literal["both", "select", "enrich", "none"] = "both"
-    """How the graph helps: it selects passages, enriches the encoder's output, or both."""
+    """select chooses passages, enrich trains a change to the encoder's output. none: no prior."""
     selection: Literal["retriever", "tfidf", "given"] = "retriever"
     """Who selects. tfidf takes as many passages as the retriever; given reads all, in order."""
     retriever: str = "graph"
     """For selection=retriever: graph, bm25, dense, hybrid, or a run of the recipe retriever."""
+    evidence: str = "evidence"
+    """The network that steers, cuts and cites: evidence, which ships, or a run of that recipe."""
+    embedder: str = "auto"
+    """A folder with a copy of that network's encoder of words; auto takes the one that it names."""
     reranker: str = DEFAULT_RERANKER
     """The cross-encoder that judges how well a text fits the question."""
     cite: bool = True
@@ -77,19 +84,20 @@ class GraphReaderSettings(Settings):
     reading_share: float = Field(default=0.25, gt=0, le=1)
     """The share of each batch that goes through the pretrained model in training."""
 
-    @field_validator("retriever")
+    @field_validator("retriever", "evidence", "embedder")
     @classmethod
-    def _from_any_folder(cls, retriever: str) -> str:
-        is_run = retriever not in ("graph", "bm25", "dense", "hybrid") and Path(retriever).is_dir()
-        return str(Path(retriever).resolve()) if is_run else retriever
+    def _from_any_folder(cls, name: str) -> str:
+        is_word = name in ("graph", "bm25", "dense", "hybrid", "evidence", "auto")
+        return name if is_word or not Path(name).is_dir() else str(Path(name).resolve())
 
 
 class Read(NamedTuple):
-    """A prediction, with the prompt and the reply behind it."""
+    """A prediction, with the prompt, the reply and the evidence network's scores behind it."""
 
     prediction: Prediction
     prompt: FittedPrompt | None
     reading: Reading
+    evidence: Any = None
 
 
 @register_model("reader")
@@ -98,7 +106,7 @@ class GraphReader(Model):
 
     settings_type = GraphReaderSettings
     needs_edges = False
-    needs_parts = ("reader", "retriever")
+    needs_parts = ("reader", "retriever", "evidence")
 
     def __init__(
         self,
@@ -107,9 +115,10 @@ class GraphReader(Model):
         statistics: Statistics,
         reader: Any,
         retriever: Chooser,
+        evidence: Weigher,
     ) -> None:
         super().__init__(settings, layout, statistics)
-        self.lm, self._choose_documents = reader, retriever
+        self.lm, self._choose_documents, self._weigh = reader, retriever, evidence
         self.selects = settings.graph in ("select", "both")
         self.retrieves = self.selects and settings.selection == "retriever"
         parts = set(statistics.get("parts", ()))
@@ -153,7 +162,10 @@ class GraphReader(Model):
             chosen = torch.randperm(len(examples))[: math.ceil(share * len(examples))].tolist()
             batch, examples = self.subset(batch, examples, chosen)
             blind = [example.without_gold() for example in examples]
-            prompts = [fitted.prompt for fitted in self._prompts(blind, self.select(blind))]
+            prompts = [
+                self._prompt(*pair)[0].prompt
+                for pair in zip(blind, self.select(blind), strict=True)
+            ]
             answers = [example.answers[0] for example in examples]
             more = self.lm.loss(prompts, answers, **self._enriching(batch, blind))
             losses = losses.index_add(0, batch.y.new_tensor(chosen), more)
@@ -163,43 +175,46 @@ class GraphReader(Model):
         return [read.prediction for read in self.read(batch, examples, self.select(examples))]
 
     def read(
-        self, batch: Batch, examples: Sequence[Example], selected: Sequence[Sequence[int]]
+        self,
+        batch: Batch,
+        examples: Sequence[Example],
+        selected: Sequence[Sequence[int]],
+        weigh: Weigher | None = None,
     ) -> list[Read]:
         """Answers each example from those of its documents that are selected, in that order."""
-        fitted = self._prompts(examples, selected)
-        readings = self.lm.read(
-            [each.prompt for each in fitted], **self._enriching(batch, examples)
-        )
+        fitted = [self._prompt(*pair, weigh) for pair in zip(examples, selected, strict=True)]
+        prompts = [each.prompt for each, _ in fitted]
+        readings = self.lm.read(prompts, **self._enriching(batch, examples))
         votes = self._votes(batch, examples)
         for reading in readings:
             self.counts["answers were stopped at max_answer_tokens"] += reading.cut
             self.counts["replies were empty"] += not reading.answer
         done = []
-        for i, (example, prompt, reading) in enumerate(
+        for i, (example, (prompt, scores), reading) in enumerate(
             zip(examples, fitted, readings, strict=True)
         ):
             prediction = Prediction(example.id, reading.answer)
             if example.candidates:
                 prediction = self._choose(example, reading, votes.get(i))
-            done.append(Read(replace(prediction, evidence=prompt.documents), prompt, reading))
+            done.append(
+                Read(replace(prediction, evidence=prompt.documents), prompt, reading, scores)
+            )
         return done
 
     def trace(self, batch: Batch, example: Example, answer: str) -> Trace:
-        [(prompt, parts, _)] = self._prompts([example], self.select([example]))
+        (prompt, parts, _), scores = self._prompt(example, *self.select([example]))
         with recorded_calls(self, NOIC) as calls:
             weighed = []
             if isinstance(self.lm, Seq2SeqReader):
                 weighed = self.lm.attention(prompt, answer, **self._enriching(batch, [example]))
         found = gate_trace(calls, batch, ["entities", "concepts"][: 1 + ("concepts" in batch)])
-        at = 0
-        for doc, part in parts:
-            at = prompt.text.find(part, at)
-            shift = example.documents[doc].content.find(part) - at
-            found.text += [
-                Highlight(doc, max(start, at) + shift, end + shift, weight)
-                for start, end, weight in weighed
-                if at < end <= at + len(part)
-            ]
+        found.prior = scores.prior if scores else []
+        found.text += [
+            Highlight(doc, max(start - at, 0) + first, end - at + first, weight)
+            for at, (doc, first, last) in parts.items()
+            for start, end, weight in weighed
+            if at < end <= at + last - first
+        ]
         # It has no copying mechanism: a word counts as copied if the passages hold it.
         read = " ".join(prompt.passages).casefold()
         found.copied = [(word, float(word.casefold() in read)) for word in answer.split()]
@@ -226,16 +241,14 @@ class GraphReader(Model):
             batch = Batch.from_data_list(batch.index_select(chosen)).to(batch.ptr.device)
         return batch, [examples[i] for i in chosen]
 
-    def _prompts(
-        self, examples: Sequence[Example], selected: Sequence[Sequence[int]]
-    ) -> list[FittedPrompt]:
-        focus = self.selects or self.settings.selection == "given"
-        fitted = [
-            fit_prompt(self.lm, example, documents, focus and not example.candidates)
-            for example, documents in zip(examples, selected, strict=True)
-        ]
-        self.counts["prompts_cut"] += sum(prompt.shortened for prompt in fitted)
-        return fitted
+    def _prompt(
+        self, example: Example, documents: Sequence[int], weigh: Weigher | None = None
+    ) -> tuple[FittedPrompt, Any]:
+        guided = self.settings.graph != "none" and not example.candidates
+        scores = (weigh or self._weigh)(example, documents) if guided else None
+        fitted = fit_prompt(self.lm, example, documents, scores)
+        self.counts["prompts_cut"] += fitted.shortened
+        return fitted, scores
 
     def _choose(self, example: Example, reading: Reading, votes: Tensor | None) -> Prediction:
         if reading.scores is None:  # this reader cannot rank, so its words must name a candidate
@@ -268,7 +281,7 @@ class GraphReader(Model):
 
     @classmethod
     def reads_paths(cls, settings: Any) -> bool:
-        return settings.graph in ("enrich", "both")
+        return settings.graph != "none"
 
 
 def _similarity(reply: str, choice: str) -> float:

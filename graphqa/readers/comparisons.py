@@ -188,7 +188,7 @@ def _prompt(
 ) -> Prompt:
     """It keeps no documents, so it is never taken for a comparison itself."""
     example = Example.model_construct(id="comparison", question=question, documents=documents)
-    prompt = fit_prompt(reader, example, range(len(documents)), True).prompt
+    prompt = fit_prompt(reader, example, range(len(documents))).prompt
     return replace(prompt, candidates=candidates, documents=())
 
 

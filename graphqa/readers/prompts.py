@@ -1,42 +1,58 @@
 """Fits passages into a prompt."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from graphqa.errors import GraphQAError
 from graphqa.example import Example
 from graphqa.readers.base import Prompt, Reader
-from graphqa.text.tfidf import idf
-from graphqa.text.tokens import stems
 
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+(?=[^a-z])")
-_WORD = re.compile(r"\w+")
 _FEWEST_CONTEXT_TOKENS = 32
 _MOST_CHARACTERS_IN_A_TOKEN = 30
+# A sentence is hard to read without the one before it, and an answer may follow it.
+_FROM_NEXT, _FROM_PREVIOUS = 0.4, 0.4
 
-Parts = list[tuple[int, str]]  # pieces of documents, each with its document's position
+
+class Part(NamedTuple):
+    """Some characters of a document's `content`."""
+
+    doc: int
+    start: int
+    end: int
+
+
+class Guide(Protocol):
+    """What a prompt takes from the evidence network."""
+
+    def sentences(self) -> dict[Part, float]:
+        """Each sentence, in order, with the probability that the answer rests on it."""
+
+    def bias(self, doc: int) -> np.ndarray:
+        """For each character of a document's `content`, what steers a decoder towards it."""
 
 
 class FittedPrompt(NamedTuple):
+    """
+    Attributes:
+        parts: What the prompt holds of the documents, by where each part begins in its text.
+    """
+
     prompt: Prompt
-    parts: Parts
+    parts: dict[int, Part]
     shortened: bool
 
     @property
     def documents(self) -> tuple[int, ...]:
-        return tuple(dict.fromkeys(doc for doc, _ in self.parts))
+        return tuple(dict.fromkeys(part.doc for part in self.parts.values()))
 
 
 def fit_prompt(
-    reader: Reader,
-    example: Example,
-    documents: Sequence[int],
-    by_relevance: bool,
+    reader: Reader, example: Example, documents: Sequence[int], guide: Guide | None = None
 ) -> FittedPrompt:
-    """What does not fit is cut from the end or, `by_relevance`, sentence by sentence."""
+    """What does not fit is cut from the end or, with a guide, the least likely sentence first."""
     question, candidates = example.question, tuple(example.spelled_choices)
     if example.relation and example.subject:
         question = f"What is the {example.relation.replace('_', ' ')} of {example.subject}?"
@@ -48,54 +64,79 @@ def fit_prompt(
     fill = partial(reader.settings.prompt.format, question=question, options=options)
     room = max(longest - reader.count_tokens(fill(context="")), _FEWEST_CONTEXT_TOKENS)
 
-    parts = [(doc, example.documents[doc].content) for doc in documents]
+    texts = {doc: example.documents[doc].content for doc in documents}
+    whole = [Part(doc, 0, len(text)) for doc, text in texts.items()]
     while room > 0:  # passages that are joined may have more tokens than they had apart
-        kept = _cut(reader, parts, room)
-        shortened = kept != parts
-        if shortened and by_relevance:
-            kept = _cut(reader, _best_sentences(reader, parts, question, room), room)
-        passages = tuple(text for _, text in kept)
-        read = tuple(example.documents[doc] for doc in dict(kept))
-        prompt = Prompt(fill(context=" ".join(passages)), question, passages, candidates, read)
-        if not (excess := reader.excess(prompt.text)):
-            return FittedPrompt(prompt, kept, shortened)
-        room -= excess
+        kept = _cut(reader, texts, whole, room)
+        shortened = kept != whole
+        if shortened and guide and (sentences := guide.sentences()):
+            kept = _cut(reader, texts, _likeliest(reader, texts, sentences, room), room)
+        passages = tuple(texts[doc][start:end] for doc, start, end in kept)
+        text = fill(context=" ".join(passages))
+        if excess := reader.excess(text):
+            room -= excess
+            continue
+        # The context begins where prompts with different ones first differ.
+        first = next(
+            at
+            for at, (a, b) in enumerate(zip(fill(context="a"), fill(context="b"), strict=True))
+            if a != b
+        )
+        starts = np.cumsum([first, *(len(passage) + 1 for passage in passages)]).tolist()
+        parts = dict(zip(starts, kept, strict=False))
+        read = tuple(example.documents[doc] for doc in dict.fromkeys(part.doc for part in kept))
+        bias = bias_of(guide, parts, len(text)) if guide else None
+        return FittedPrompt(
+            Prompt(text, question, passages, candidates, read, bias), parts, shortened
+        )
     raise GraphQAError(
         f"Example {example.id}: the question leaves no room for its passages in the "
         f"{reader.longest_prompt:,} tokens that the model takes. Shorten it."
     )
 
 
-def _cut(reader: Reader, parts: Parts, room: int) -> Parts:
+def _cut(reader: Reader, texts: dict[int, str], parts: list[Part], room: int) -> list[Part]:
     kept = []
-    for doc, text in parts:
+    for doc, start, end in parts:
         if room <= 0:
             break
-        head = text[: room * _MOST_CHARACTERS_IN_A_TOKEN]
-        ends = reader.token_ends(head)
-        kept.append((doc, head if len(ends) <= room else head[: ends[room - 1]]))
+        end = min(end, start + room * _MOST_CHARACTERS_IN_A_TOKEN)
+        ends = reader.token_ends(texts[doc][start:end])
+        kept.append(Part(doc, start, end if len(ends) <= room else start + ends[room - 1]))
         room -= len(ends)
     return kept
 
 
-def _best_sentences(reader: Reader, parts: Parts, question: str, room: int) -> Parts:
-    sentences = [(doc, s) for doc, text in parts for s in _SENTENCE_BREAK.split(text)]
-    asked = set(stems(_WORD.findall(question)))
-    hits = [sorted(asked.intersection(stems(_WORD.findall(s)))) for _, s in sentences]
-    spread = Counter(stem for own in hits for stem in own)
-    match = [0, *(sum(idf(spread[s], len(hits), smoothing=0) for s in own) for own in hits), 0]
-    # A sentence is hard to read without its neighbours, and a passage without its opening.
-    merit = [
-        match[i + 1]
-        + 0.6 * match[i]
-        + 0.4 * match[i + 2]
-        + 2 * (i == 0 or sentences[i - 1][0] != doc)
-        for i, (doc, _) in enumerate(sentences)
-    ]
-    chosen: list[int] = []
-    for i in sorted(range(len(sentences)), key=lambda i: -merit[i])[:room]:
-        length = len(reader.token_ends(sentences[i][1]))
+def _likeliest(
+    reader: Reader, texts: dict[int, str], sentences: dict[Part, float], room: int
+) -> list[Part]:
+    """The sentences that fit, in their order, each document's after its title."""
+    parts, support = list(sentences), np.array([0, *sentences.values(), 0])
+    merit = support[1:-1] + _FROM_NEXT * support[2:] + _FROM_PREVIOUS * support[:-2]
+    titles = {part.doc: Part(part.doc, 0, part.start) for part in reversed(parts)}
+    chosen: set[Part] = set()
+    for at in np.argsort(-merit, kind="stable")[:room]:
+        more = {titles[parts[at].doc], parts[at]} - chosen
+        length = sum(len(reader.token_ends(texts[doc][start:end])) for doc, start, end in more)
         if length <= room or not chosen:
-            chosen.append(i)
+            chosen |= more
             room -= length
-    return [sentences[i] for i in sorted(chosen)]
+    order = {doc: at for at, doc in enumerate(texts)}
+    joined: list[Part] = []
+    for doc, start, end in sorted(chosen, key=lambda part: (order[part.doc], part)):
+        if joined and joined[-1].doc == doc and not texts[doc][joined[-1].end : start].strip():
+            joined[-1] = joined[-1]._replace(end=end)
+        elif start < end:
+            joined.append(Part(doc, start, end))
+    return joined
+
+
+def bias_of(guide: Guide, parts: dict[int, Part], length: int) -> np.ndarray:
+    """For each character of a prompt with these `parts`."""
+    bias, biases = (
+        np.zeros(length),
+        {doc: guide.bias(doc) for doc in {p.doc for p in parts.values()}},
+    )
+    for at, (doc, start, end) in parts.items():
+        bias[at : at + end - start] = biases[doc][start:end]
+    return bias

@@ -46,7 +46,10 @@ Device = str | torch.device | None
 _Result = TypeVar("_Result")
 
 #: The trained runs that come with the package, by the names that stand for them.
-SHIPPED = {"graph": Path(__file__).parent / "shipped_retriever"}
+SHIPPED = {
+    "graph": Path(__file__).parent / "shipped_retriever",
+    "evidence": Path(__file__).parent / "shipped_evidence",
+}
 
 
 class RunManifest(BaseModel):

@@ -63,6 +63,8 @@ def test_the_chain_can_be_followed_on_a_phone(answered, show):
     tab.hover("#passage1 .link")
     assert set(tab.locator("#passage2 .link.lit").all_inner_texts()) == {"Ilse Marrow"}
     assert "childhood" in tab.inner_text("#passage2 mark")
+    assert "Tromsø" in tab.locator("article .prior").all_inner_texts()
+    assert "Tromsø" in tab.locator(".bars td").all_inner_texts()
 
 
 def test_a_node_speaks_to_the_pointer_and_to_the_keyboard(answered, show):

@@ -36,11 +36,8 @@ class Page(HTMLParser):
         ("tfidf", ["Ada", HOSTILE], ["Candidates"]),
         ("noic", [], ["were copied", "gate opened", "Commonsense paths", "The entity graph"]),
         ("noic", ["Ada", "Tarn"], ["Candidates", "were copied", "gate opened"]),
-        (
-            "reader",
-            ["Ada", "Tarn"],
-            ["were copied", "gate opened", "Commonsense paths", "document 1"],
-        ),
+        ("reader", ["Ada", "Tarn"], ["were copied", "gate opened", "paths", "document 1"]),
+        ("reader", [], ["the graph expected", "were copied", "document 1"]),
     ],
 )
 def test_a_page_has_its_parts_and_text_stays_text(
@@ -48,14 +45,14 @@ def test_a_page_has_its_parts_and_text_stays_text(
 ):
     data = write_lines([{**RECORD, "candidates": candidates}])
     settings = {"encoder": "none", "epochs": 1} | (
-        {"model": tiny_models / "t5"} if recipe == "reader" else {}
+        {"model": tiny_models / "t5", "graph": "both"} if recipe == "reader" else {}
     )
     build_graphs(data, tmp_path / "s", recipe=recipe, settings=settings, conceptnet=tales[1])
     run = fit(tmp_path / "s", tmp_path / "run")
     html = explain_answer(run, data, "<i>")
     page, tab = Page(html), show(html)
     check_legible(tab)
-    for section in {"were copied", "gate opened"} & {*sections}:
+    for section in {"were copied", "gate opened", "the graph expected"} & {*sections}:
         bar = tab.locator(f"h2:has-text('{section}') ~ table tr").first
         share = float(bar.locator("meter").get_attribute("value"))
         assert bar.is_visible()

@@ -12,6 +12,7 @@ from graphqa import (
     build_graphs,
     fit,
 )
+from graphqa.answering.evidence import EvidenceScorer
 from graphqa.readers.base import Prompt
 from graphqa.readers.prompts import fit_prompt
 from graphqa.readers.seq2seq import Seq2SeqReader
@@ -38,7 +39,12 @@ def test_shared_keys_and_values_rank_as_the_model_itself_does(lm):
 
 
 def test_step_zero_is_the_pretrained_model(party, tales, tiny_models, tmp_path):
-    settings = {"model": tiny_models / "t5", "bag_weight": 0, "max_answer_tokens": 3}
+    settings = {
+        "model": tiny_models / "t5",
+        "graph": "both",
+        "bag_weight": 0,
+        "max_answer_tokens": 3,
+    }
     build_graphs(
         [party, tales[0]], tmp_path / "s", recipe="reader", settings=settings, conceptnet=tales[1]
     )
@@ -55,7 +61,7 @@ def test_a_long_context_is_shortened_but_never_the_question(lm):
         "Rain fell. " * 300 + "Ada found the lamp. " + "Snow fell. " * 300,
         question="Who found the lamp?",
     )
-    cut, focused = fit_prompt(lm, long, [0], False), fit_prompt(lm, long, [0], True)
+    cut, focused = fit_prompt(lm, long, [0]), fit_prompt(lm, long, [0], EvidenceScorer()(long))
     for fitted in (cut, focused):
         assert fitted.shortened
         assert lm.count_tokens(fitted.prompt.text) <= 64

@@ -30,7 +30,7 @@ def example(text="Ada was born in Tarn.", question="Where was Ada born?", **fiel
 
 
 def prompt_of(lm, *arguments):
-    return fit_prompt(lm, example(*arguments), [0], True).prompt
+    return fit_prompt(lm, example(*arguments), [0]).prompt
 
 
 @pytest.fixture(scope="module")

@@ -207,7 +207,7 @@ def test_a_reply_is_taken_for_the_candidate_that_it_names(server, open_reader, r
 def test_its_doubt_is_whether_it_declines(server, open_reader):
     server.replies = [completion("Unanswerable."), completion("Tarn")]
     lm = open_reader("big", endpoint=server.url).model.lm
-    assert lm.doubt([fit_prompt(lm, QUESTION, [0], True).prompt] * 2) == [1, 0]
+    assert lm.doubt([fit_prompt(lm, QUESTION, [0]).prompt] * 2) == [1, 0]
 
 
 def test_only_the_user_names_an_endpoint(server, party, tmp_path):

@@ -35,11 +35,16 @@ SETUPS = {
     "commonsense": ("{choices}", {"encoder": "{bert}", "knowledge": "{index}"}),
     "kgqa": ("{kin}", {"encoder": "{bert}", "knowledge": "{family}"}),
     "retriever": ("{notes}", {}),
-    "reader": ("{notes}", {"model": "{t5}", "max_answer_tokens": 3, "weights": "fp32"}),
+    "evidence": ("{tales}", {"embedder": "{bert}", "conceptnet": "{index}", "channels": 8}),
+    "reader": (
+        "{notes}",
+        {"model": "{t5}", "max_answer_tokens": 3, "weights": "fp32", "graph": "both"},
+    ),
 }
 # By role and name, or by recipe too: its other value, and the settings without which it is idle.
 CASES = {
     "graphs.encoder": ("{other-bert}", {}),
+    "graphs.embedder": ("{other-bert}", {}),
     "graphs.word_vectors": ("{glove}", {}),
     "graphs.conceptnet": ("{other-index}", {}),
     "commonsense graphs.knowledge": ("{other-index}", {}),
@@ -79,6 +84,8 @@ CASES = {
 TESTED_ELSEWHERE = {
     "reader.instruction": "test_an_endpoint_and_a_name_are_enough",
     "model.reader": "test_settings_that_cannot_work_are_refused",
+    "model.evidence": "test_a_run_is_built_fitted_and_then_steers",
+    "model.embedder": "test_the_embedder_may_be_a_folder_but_no_other_model",
     "model.reranker": "test_mistakes_get_one_message",
     "reader.compare_apart": "test_the_setting_compare_apart_reads_each_side",
     "reader.steering": "test_each_prompts_bias_steers_what_is_written_and_chosen",
