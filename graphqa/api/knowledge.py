@@ -1,10 +1,11 @@
 """`ask_knowledge`: one question, answered from a knowledge graph."""
 
-import re
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -12,21 +13,11 @@ from graphqa.answering.run import Run
 from graphqa.errors import GraphQAError, first_problem
 from graphqa.example import Example
 from graphqa.knowledge.graph import KnowledgeGraph
-from graphqa.knowledge.linking import Mention
-from graphqa.models.kgqa.model import KGQA
 from graphqa.runtime.workers import join_workers
 from graphqa.storage.files import StrPath
 from graphqa.training.parts import load_parts
 from graphqa.training.recipe import Recipe
 from graphqa.training.trained import Device
-
-# A run shares its probability among paths that mean the same, so less of it is enough.
-_LEAST_PROBABILITY, _LEAST_LIKENESS = 0.1, 0.4
-# A path of relations would answer these wrongly, and with the very opposite for a negation.
-_BEYOND_PATHS = {
-    "a negation": re.compile(r"\b(not|never|except|without|neither)\b|n['’]t\b", re.IGNORECASE),
-    "yes or no": re.compile(r"^\W*(is|are|was|were|do|does|did|has|have) (?!you )", re.IGNORECASE),
-}
 
 
 @dataclass(frozen=True)
@@ -35,9 +26,9 @@ class KnowledgeAnswer:
 
     Attributes:
         answer: The first of `answers`, or None if the graph holds no answer.
-        answers: The whole set, best first.
+        answers: The whole set, best first, or the count that was asked for.
         triples: The head, relation and tail of the facts that lead to each answer in turn.
-        note: Why there is no answer. Without a run, also the words that an answer leaves aside.
+        note: Why there is no answer, or else the words that the answer leaves aside.
     """
 
     answer: str | None
@@ -67,46 +58,21 @@ def ask_knowledge(
     except ValidationError as error:
         raise GraphQAError(f"This cannot be asked: {first_problem(error)}.") from None
     graph = knowledge if isinstance(knowledge, KnowledgeGraph) else KnowledgeGraph.load(knowledge)
-    loaded = _open(run, graph.index.folder.resolve(), settings or {}, device)
-    if not (mentions := graph.link(example.question)):
-        return KnowledgeAnswer(None, note="The question names no entity of the graph.")
-    if kind := _beyond_paths(example.question, mentions):
-        note = f"Answers are the entities at the end of a path, which cannot express {kind}."
-        return KnowledgeAnswer(None, note=note)
-    [found] = loaded.predict([example])
-    model = cast(KGQA, loaded.model)
-    least = _LEAST_PROBABILITY if model.settings.learned else _LEAST_LIKENESS
-    if found.answers and found.triples and (found.confidence or 0) >= least:
-        aside = [] if model.settings.learned else model.unmatched_words(question, found.triples)
-        note = f"No relation was matched to: {', '.join(aside)}." if aside else ""
-        return KnowledgeAnswer(found.answer, found.answers, found.triples, note)
-    note = "No path of relations from the question's entity fits its words."
-    if relations := dict.fromkeys(relation for _, relation, _ in found.triples or ()):
-        note += f" The nearest goes by {', '.join(relations)}."
-    return KnowledgeAnswer(None, note=note)
-
-
-def _beyond_paths(question: str, mentions: Sequence[Mention]) -> str | None:
-    for mention in mentions:  # `Never Let Me Go` negates nothing
-        blank = "x" * (mention.end - mention.start)
-        question = question[: mention.start] + blank + question[mention.end :]
-    return next((kind for kind, sign in _BEYOND_PATHS.items() if sign.search(question)), None)
+    [found] = _open(run, graph, settings or {}, device).predict([example])
+    if found.declined or not found.answers:
+        return KnowledgeAnswer(None, note=found.note or "The run found no answer in the graph.")
+    return KnowledgeAnswer(found.answer, found.answers, found.triples or (), found.note or "")
 
 
 def _open(
-    run: StrPath | Run | None, place: Path, settings: Mapping[str, Any], device: Device
+    run: StrPath | Run | None, graph: KnowledgeGraph, settings: Mapping[str, Any], device: Device
 ) -> Run:
-    own = {**settings, "knowledge": str(place)}
+    place = graph.index.folder.resolve()
+    changes = {**settings, "knowledge": str(place)}
     if run is None:
-        recipe = Recipe.load("kgqa").updated(own | {"learned": False})
-        graphs, parts = (
-            recipe.graph_config(),
-            load_parts(Run.parts, recipe, join_workers(device).device),
-        )
-        model = recipe.model_type(recipe.parts["model"], graphs.layout, {}, **parts)
-        return Run(recipe, graphs, model, device)
-    loaded = run if isinstance(run, Run) else Run.load(run, own, device=device)
-    if loaded.settings["builder"] != "topics":
+        return _untrained(json.dumps(changes, default=str), repr(graph.index.manifest), device)
+    loaded = run if isinstance(run, Run) else Run.load(run, changes, device=device)
+    if "knowledge" not in loaded.settings or loaded.model.needs_candidates:
         raise GraphQAError(f"The run is of the recipe {loaded.settings['name']}, and not of kgqa.")
     if loaded is run and (settings or device or Path(run.settings["knowledge"]).resolve() != place):
         raise GraphQAError(
@@ -114,3 +80,13 @@ def _open(
             f"Run.load(folder, {{'knowledge': {str(place)!r}}})."
         )
     return loaded
+
+
+@lru_cache(maxsize=1)
+def _untrained(settings: str, manifest: str, device: Device) -> Run:
+    """Kept, with its encoder, until other settings come or the index is written anew."""
+    recipe = Recipe.load("kgqa").updated(json.loads(settings) | {"learned": False})
+    graphs = recipe.graph_config()
+    parts = load_parts(Run.parts, recipe, join_workers(device).device)
+    model = recipe.model_type(recipe.parts["model"], graphs.layout, {}, **parts)
+    return Run(recipe, graphs, model, device)

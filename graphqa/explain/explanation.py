@@ -73,7 +73,7 @@ def explain(run: Run, example: Example) -> Explanation:
         next((e for e in by_rarity if {*two} <= documents_of[e]), -1) for two in pairwise(chain)
     ]
     paths = _paths(batch, run.builder.layout.concept_relations, found)
-    starts = batch.names[0] if prediction.answers and "names" in batch else []
+    starts = batch.names[0][: int((batch.topic >= 0).sum())] if "topic" in batch else []
     name = run.settings["name"]
     return Explanation(name, example, prediction, nodes, chain, links, paths, found, starts)
 

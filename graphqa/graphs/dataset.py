@@ -13,10 +13,11 @@ from torch_geometric.data import Data, Dataset
 
 from graphqa.errors import GraphQAError
 from graphqa.example import Example
-from graphqa.graphs.builder import GraphConfig
+from graphqa.graphs.builder import GraphBuilder, GraphConfig
 from graphqa.graphs.question_graph import QuestionGraph, from_fields
 from graphqa.graphs.store import StoreManifest
 from graphqa.nn import CliqueEdges
+from graphqa.registry import BUILDERS
 from graphqa.storage.files import StrPath
 from graphqa.storage.formats import STORE
 from graphqa.storage.layout import ENTITY_EDGES
@@ -50,6 +51,7 @@ class GraphDataset(Dataset):
         sizes = (shard.counts["examples"] for shard in self._manifest.shards)
         self._starts = [0, *accumulate(sizes)]
         self._shards: dict[int, Shard] = {}
+        self._builder: GraphBuilder | None = None
         for entry in self._manifest.shards:
             check_count(self.folder, entry)
 
@@ -59,6 +61,8 @@ class GraphDataset(Dataset):
     def get(self, idx: int) -> QuestionGraph:
         shard, position = self._locate(idx)
         graph = self._graph(shard, position)
+        if (kind := BUILDERS.all().get(self.config.builder)) and kind.completes_on_load:
+            graph = self._completed(graph, shard.example_json(position))
         # So that `fit` knows them in a list. PyG keeps such names out of the graph's fields, and
         # plain values are quick to make and let `torch.load` take the graph.
         setattr(graph, _ORIGIN, (shard.example_json(position), self._config_json, self.recipe))
@@ -71,7 +75,7 @@ class GraphDataset(Dataset):
 
     def __getstate__(self) -> dict[str, Any]:
         # A loader's worker maps the shards anew instead of being sent copies of them.
-        return {**self.__dict__, "_shards": {}}
+        return {**self.__dict__, "_shards": {}, "_builder": None}
 
     def __copy__(self) -> "GraphDataset":
         twin = object.__new__(type(self))
@@ -88,6 +92,13 @@ class GraphDataset(Dataset):
     def _graph(self, shard: Shard, position: int) -> QuestionGraph:
         fields = migrated_graph(shard.fields(position), self._fields)
         return from_fields({name: torch.as_tensor(field) for name, field in fields.items()})
+
+    def _completed(self, graph: Data, example_json: str | bytes) -> QuestionGraph:
+        self._builder = self._builder or self.config.open(torch.device("cpu"))[0]
+        example = Example.model_validate_json(example_json)
+        [whole] = self._builder.completed([graph], [example.without_gold()])
+        whole.y = self._builder.label(example, whole)
+        return QuestionGraph(**whole.to_dict())
 
     def _locate(self, idx: int) -> tuple[Shard, int]:
         number = bisect_right(self._starts, idx) - 1

@@ -5,7 +5,8 @@ their triples. These are indexed with the passages near the question and those t
 to. So the one builder joins both kinds by their entities, and no triple is ever embedded.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -155,8 +156,10 @@ class JoinedSource(Source):
             if lead.chance < _LEAST_CHANCE:
                 break
             done.add(entity)
-            facts = facts_of(graph, entity, named, fit)
-            if stated.issuperset(fact.triple for fact in facts.facts):
+            facts = _unstated(facts_of(graph, entity, named, fit), stated)
+            # A genre or a country has only samples to give, of which the question wants none.
+            is_idle = all(r in facts.partial and fit(r) < 0.5 for (_, r, _), _, _ in facts.facts)
+            if not facts.facts or (is_idle and lead.chance < 1):
                 continue
             subjects.append(_Subject(entity, lead, facts))
             for triple, other, chance in facts.facts:
@@ -225,6 +228,17 @@ def joined(source: Source, knowledge: StrPath | KnowledgeGraph | None) -> Source
         return source
     graph = open_knowledge(knowledge)
     return JoinedSource(source.index, source.device, source.without, source.where, knowledge=graph)
+
+
+def _unstated(facts: Facts, stated: Collection[tuple[str, str, str]]) -> Facts:
+    """Without the way back to an earlier subject, unless that would spoil a whole list."""
+    sizes = Counter(fact.triple[1] for fact in facts.facts)
+
+    def is_repeat(head: str, relation: str, tail: str) -> bool:
+        is_listed = sizes[relation] > 1 and relation not in facts.partial
+        return head != facts.name and (head, relation, tail) in stated and not is_listed
+
+    return facts._replace(facts=[fact for fact in facts.facts if not is_repeat(*fact.triple)])
 
 
 def _reached(query: Query, written: Rows, subjects: Sequence[_Subject]) -> np.ndarray:

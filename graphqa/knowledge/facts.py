@@ -71,7 +71,7 @@ def facts_of(
             order = slice(None, None, -1 if is_reverse else 1)
             path = [label] if last is group else [label, labels[last.type & ~1]]
             relation = " / ".join(map(without_iri, path[order]))
-            head, tail = (own, without_iri(end_name))[order]
+            head, tail = [own, without_iri(end_name)][order]
             facts.append(Fact((head, relation, tail), end, max(chance(group), chance(last))))
             if any(len(each.targets) < each.size for each in (group, last)):
                 partial.append(relation)

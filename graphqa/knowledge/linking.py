@@ -261,7 +261,8 @@ class EntityLinker:
         folded = {name: concept_of(name) for name in names}
         found: dict[str, list[int]] = {name: [] for name in names}
         for number, table in enumerate(self._tables):
-            keys = table.find({key for name, key in folded.items() if not found[name]}).concepts
+            wanted = {key for name, key in folded.items() if not found[name]}
+            keys = table.find(wanted).concepts if wanted else {}
             for name, key in folded.items():
                 if key in keys:
                     found[name] = self._spelled(self._entities(number, keys[key]), name)
@@ -301,7 +302,7 @@ class EntityLinker:
         Unlike `link` it needs no tokeniser and knows no inflection, and so is far quicker.
         """
         spans: dict[tuple[int, int], list[int]] = {}
-        for form in _variants(text):
+        for form in dict.fromkeys([text, text.replace("’", "'")]):
             folded = _SPACE.sub("_", form.lower() if len(form.lower()) == len(form) else form)
             codes = np.frombuffer(folded.encode(errors="replace"), np.uint8)
             is_first = np.append(codes & 0xC0 != 0x80, True)  # of a character's bytes

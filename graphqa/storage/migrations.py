@@ -96,6 +96,10 @@ def run_from_v2(fields: Fields) -> Fields:
     statistics = fields["statistics"]
     if fields["recipe"]["architecture"] == "reader":
         statistics["parts"] = [part for part in statistics["parts"] if part != "scorer"]
+    if fields["recipe"]["architecture"] == "kgqa":
+        statistics["words"] = None  # it took every word for one that it knew
+        fields["recipe"] |= {"model.least_probability": 0.1, "model.wording": 0.0}
+        fields["fingerprints"] = {"lexicon": fields["fingerprints"]["word_encoder"]}
     return store_from_v2(fields)
 
 
@@ -118,7 +122,31 @@ def migrated_weights(tensors: dict[str, Any], manifest: Fields) -> dict[str, Any
     """
     if manifest["format_version"] < 3 and manifest["recipe"]["architecture"] == "reader":
         tensors = _without_scorer(tensors)
+    if manifest["format_version"] < 3 and manifest["recipe"]["architecture"] == "kgqa":
+        tensors = _with_selections(tensors)
     return tensors
+
+
+def _with_selections(tensors: dict[str, Any]) -> dict[str, Any]:
+    """A planner of paths is one that ignores classes, never selects or counts, and is always sure.
+
+    The new weights come last, so Adam's moments keep their numbers.
+    """
+    added: dict[str, Any] = {}
+    for prefix in [key.removesuffix("embed.weight") for key in tensors if "embed.weight" in key]:
+        embed, attend, keys = (tensors[f"{prefix}{n}.weight"] for n in ("embed", "attend", "keys"))
+        width, channels = embed.shape
+        added |= {
+            f"{prefix}word_doubt.weight": embed.new_zeros(4096, 1),
+            f"{prefix}topic_class.weight": embed.new_zeros(width, channels + 1),
+            f"{prefix}attend_selection.weight": embed.new_zeros(attend.shape),
+            f"{prefix}selection.weight": embed.new_zeros(4, width),
+            f"{prefix}selection.bias": embed.new_full([4], -20),
+            f"{prefix}selection_keys.weight": embed.new_zeros(4 * width, keys.shape[1]),
+            f"{prefix}outcome.weight": embed.new_zeros(2, width),
+            f"{prefix}outcome.bias": embed.new_tensor([-20, 20]),
+        }
+    return added | tensors
 
 
 def _without_scorer(tensors: dict[str, Any]) -> dict[str, Any]:

@@ -1,16 +1,16 @@
-"""Loads what the model `kgqa` is given: the searches on its graph, and the encoder of words."""
+"""Loads what the models that read a knowledge graph are given."""
 
 import torch
 
-from graphqa.graphs.topics import open_knowledge
-from graphqa.knowledge.relation_paths import RelationPaths
+from graphqa.graphs.topics import open_lexicon
+from graphqa.knowledge.lexicon import Lexicon
 from graphqa.registry import ENCODERS
 from graphqa.text.encoders import Encoder, encoder_kind
 from graphqa.training.recipe import Recipe
 
 
-def _relation_paths(recipe: Recipe, device: torch.device) -> RelationPaths:
-    return RelationPaths(open_knowledge(recipe.parts["graphs"]))
+def _lexicon(recipe: Recipe, device: torch.device) -> Lexicon:
+    return open_lexicon(recipe.parts["graphs"], recipe.parts["encoder"], device)
 
 
 def _word_encoder(recipe: Recipe, device: torch.device) -> Encoder:
@@ -18,7 +18,4 @@ def _word_encoder(recipe: Recipe, device: torch.device) -> Encoder:
     return ENCODERS[encoder_kind(name)](name, recipe.parts["encoder"], device)
 
 
-KNOWLEDGE_PARTS = {
-    "relation_paths": (_relation_paths, "knowledge"),
-    "word_encoder": (_word_encoder, "encoder"),
-}
+KNOWLEDGE_PARTS = {"lexicon": (_lexicon, "encoder"), "word_encoder": (_word_encoder, "encoder")}

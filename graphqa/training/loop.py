@@ -27,6 +27,7 @@ from graphqa.training.settings import TrainingSettings
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_CHECKPOINTS = 300
+_MAX_PASSES = 4
 
 
 class Epoch(BaseModel):
@@ -92,10 +93,14 @@ class Trainer:
         while not self._done():
             epoch = len(self.progress.history)
             order = f"{self._seed} {epoch}"
-            batches = epoch_batches(lengths, settings.batch_size, settings.bucket_batches, order)
+            batches: list[list[int]] = []
+            for again in range(_MAX_PASSES):
+                if not again or len(batches) < settings.least_steps:
+                    sizes = settings.batch_size, settings.bucket_batches
+                    batches += epoch_batches(lengths, *sizes, order + " again" * again)
             halvings = epoch // settings.halve_every if settings.halve_every else 0
             self._optimizer.param_groups[0]["lr"] = settings.learning_rate / 2**halvings
-            self._train_on(train, batches[self.progress.step :])
+            self._train_on(train, batches[self.progress.step :], sum(map(len, batches)))
             if epoch == 0:
                 for line in describe_losses(self._model.counts):
                     logger.info(line)
@@ -107,7 +112,7 @@ class Trainer:
         epochs, patience = len(self.progress.history), self._settings.patience
         return epochs >= self._settings.epochs or 0 < patience <= epochs - self.progress.best_epoch
 
-    def _train_on(self, train: Loader, batches: list[list[int]]) -> None:
+    def _train_on(self, train: Loader, batches: list[list[int]], examples: int) -> None:
         workers, state = self._workers, self.progress
         shares = [batch[workers.rank :: workers.count] for batch in batches]
         # A worker left without an example must still take part in the exchange of gradients.
@@ -121,7 +126,7 @@ class Trainer:
                 generator.manual_seed(random.Random(step_seed).getrandbits(63))
                 loaded = next(stream)
                 state.current.seconds_loading += time.monotonic() - started
-                state.current.loss += self._step(loaded, len(batch), bool(share)) / len(train)
+                state.current.loss += self._step(loaded, len(batch), bool(share)) / examples
                 state.current.seconds += time.monotonic() - started
                 if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                     self._save()

@@ -12,6 +12,8 @@ class TrainingSettings(Settings):
 
     epochs: NonNegativeInt = 10
     """The most passes over the training examples."""
+    least_steps: NonNegativeInt = 0
+    """An epoch passes over few examples again, up to four times, until it has this many steps."""
     patience: NonNegativeInt = 5
     """Stop after this many epochs without a better validation; 0 never to stop early."""
     monitor: Literal["score", "loss"] = "score"

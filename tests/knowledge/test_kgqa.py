@@ -2,18 +2,21 @@
 
 from collections import Counter
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch_geometric.nn import RGCNConv
 
 import graphqa
 from benchmarks.kinship import family_questions, family_triples
 from graphqa import Example, GraphQAError, Run, ask_knowledge, index_triples
-from graphqa.knowledge.relation_paths import RelationPaths
-from graphqa.models.kgqa.planner import Plan, PlanScorer, Taught, log_likelihood
+from graphqa.knowledge.schema import Schema
+from graphqa.knowledge.subgraph import Topic, subgraph_around
+from graphqa.models.kgqa.search import Search
+from graphqa.nn import RelationalConv
 
 names = st.sampled_from("abcdef")
 tables = st.lists(st.tuples(st.sampled_from("PQ"), names, names), min_size=2, max_size=14)
@@ -32,50 +35,39 @@ def walked(rows, labels, seed, returns):
     return ends
 
 
-@given(rows=tables, returns=st.booleans(), seed=st.integers(0, 99))
-def test_the_searches_find_what_trying_every_path_finds(indexed, rows, returns, seed):
-    graph = indexed(rows, index_triples)
-    search, start, answers = RelationPaths(graph), rows[0][1], {rows[0][2], rows[1][2]}
-    types = range(len(graph.relations))
-    paths = [path for length in (1, 2, 3) for path in product(types, repeat=length)]
+class Indifferent:
+    """A scorer that prunes nothing."""
 
-    def ends(path, returns):
-        return walked(rows, [graph.relations[type] for type in path], start, returns)
+    margin = slack = np.inf
+    selects = counts = False
 
-    def f1(path, returns):
-        return 2 * len(answers & {*ends(path, returns)}) / (len(answers) + len(ends(path, returns)))
+    def __init__(self, returns):
+        self.returns = np.array([returns])
 
-    scores = {key: f1(*key) for key in product(paths, (False, True))}
-    matches = search.matches(graph.ids(start), graph.ids(answers), 3, 0.7)
-    assert {
-        (match.reached.path, either): match.f1
-        for match in matches
-        for either in (False, True)
-        if match.returns in (either, None)
-    } == {key: own for key, own in scores.items() if own >= 0.7 * max(scores.values())}
+    def __call__(self, readings, finished):
+        return np.zeros(len(readings))
 
-    torch.manual_seed(seed)
-    length, relation = torch.randn(1, 3).log_softmax(1), torch.randn(1, 6, len(types))
-    plan = Plan(length, relation.log_softmax(2), torch.randn(1, 6), torch.zeros(1), torch.zeros(1))
-    taught = [
-        Taught(np.array([(*path, -1, -1)[:3]]), np.array([-1]), np.zeros(1, "f4")) for path in paths
-    ]
-    repeated = Plan(*(part.expand(len(paths), *part.shape[1:]) for part in plan))
-    chances = dict(zip(paths, log_likelihood(repeated, taught).tolist(), strict=True))
-    assert np.exp([*chances.values()]).sum() == pytest.approx(1, abs=1e-4)
-    scorer = PlanScorer(*(part[0].numpy() for part in plan[:3]))
-    found = search.best(graph.ids(start), scorer, 3, returns, beam=100)
-    real = [path for path in paths if ends(path, returns)]
-    assert bool(found) == bool(real)
-    if real:
-        score, reached = found
-        assert score == pytest.approx(max(chances[path] for path in real), abs=1e-4)
-        walks = dict(zip(search.names(reached.entities), reached.walks, strict=True))
-        assert walks == ends(reached.path, returns)
-        behind = [(r, h, t) for h, r, t in search.triples(reached, np.arange(len(walks)))]
-        assert {*behind} <= {*rows}
-        labels = [graph.relations[type] for type in reached.path]
-        assert walked(behind, labels, start, returns).keys() == walks.keys()
+
+@given(rows=tables, returns=st.booleans())
+def test_message_passing_counts_the_walks_that_trying_every_path_counts(indexed, rows, returns):
+    graph, start = indexed(rows, index_triples), rows[0][1]
+    topics = [Topic(graph.ids(start), (0, 1), False, 0)]
+    subgraph = subgraph_around(graph.steps, topics, 3, 100, 1000)
+    lexicon = SimpleNamespace(graph=graph, schema=Schema(graph))
+    search = Search(RelationalConv(), lexicon, subgraph, topics)
+    readings, found = search.run(Indifferent(returns), 3, 100, False), {}
+    for reading, walks in zip(readings, search.ends(readings), strict=True):
+        path = tuple(graph.relations[type] for type in reading["types"][0] if type >= 0)
+        nodes = np.flatnonzero(walks)
+        found[path] = dict(zip(graph.names(search.entities[nodes]), walks[nodes], strict=True))
+        cited = [
+            (graph.relations[type & ~1], *graph.names([source, target])[:: -1 if type % 2 else 1])
+            for source, type, target in search.triples(reading, nodes)
+        ]
+        assert {*cited} <= {*rows}
+        assert walked(cited, path, start, returns).keys() == found[path].keys()
+    paths = (path for length in (1, 2, 3) for path in product(graph.relations, repeat=length))
+    assert found == {path: ends for path in paths if (ends := walked(rows, path, start, returns))}
 
 
 def families(indexed, count):
@@ -88,7 +80,7 @@ def trained(indexed, write_lines, tiny_models, tmp_path_factory):
     folder = tmp_path_factory.mktemp("kgqa")
     questions = write_lines(family_questions(family_triples(8), 300, seed=0))
     settings = {"encoder": tiny_models / "bert", "word_dropout": 0, "dropout": 0, "epochs": 10}
-    settings |= {"halve_every": 0, "channels": 32}
+    settings |= {"halve_every": 0, "least_steps": 0, "channels": 32}
     graphqa.build_graphs(
         questions,
         folder / "store",
@@ -98,6 +90,24 @@ def trained(indexed, write_lines, tiny_models, tmp_path_factory):
     )
     graphqa.fit(folder / "store", folder / "run")
     return folder / "run"
+
+
+def test_a_users_network_trains_on_the_same_store(trained, tmp_path):
+    @graphqa.register_model("walker")
+    class Walker(graphqa.NodeScorer):
+        def __init__(self, settings, layout, statistics):
+            super().__init__(settings, layout, statistics)
+            self.conv = RGCNConv(layout.channels["x"], 1, len(layout.concept_relations))
+
+        def score(self, batch):
+            return self.conv(batch.x, batch.edge_index, batch.edge_type)
+
+    store = trained.with_name("store")
+    (tmp_path / "walker.toml").write_text('architecture = "walker"\nbuilder = "topics"\nepochs = 2')
+    run = graphqa.fit(store, tmp_path / "run", recipe=tmp_path / "walker.toml")
+    [found] = run.predict([Example(id="q", question="Who is the dad of Cy1a0 Fell?")])
+    graph = graphqa.GraphDataset(store)[0]
+    assert found.answer and graph.y.any() and graph.edge_index.size(1) == len(graph.edge_type) > 0
 
 
 def test_a_run_answers_about_entities_that_came_after_it(trained, indexed, write_lines, cli):
@@ -131,7 +141,8 @@ def test_the_page_draws_the_triples_as_text(indexed, write_lines, tiny_models, t
     settings = {"encoder": tiny_models / "bert", "learned": False}
     graphqa.build_graphs(data, tmp_path / "s", recipe="kgqa", knowledge=graph, settings=settings)
     page = graphqa.explain_answer(graphqa.fit(tmp_path / "s", tmp_path / "run"), data, "q")
-    assert "&lt;b&gt;maker →" in page and "1 of 1 triples" in page and "<img" not in page
+    assert "&lt;b&gt;maker →" in page
+    assert "1 of 1 triples" in page and "<img" not in page
 
 
 @pytest.mark.parametrize(
@@ -158,11 +169,8 @@ FIRM = """Wren lamp, designedBy, Odo Fell; Lark vase, designedBy, Odo Fell; Odo 
 
 @pytest.fixture(scope="module")
 def untrained(indexed):
-    from graphqa.api.knowledge import _open
-
     rows = [[cell.strip() for cell in row.split(",")] for row in FIRM.split(";")]
-    graph = indexed([(r, h, t) for h, r, t in rows], index_triples)
-    return graph, _open(None, graph.index.folder.resolve(), {}, None)
+    return indexed([(r, h, t) for h, r, t in rows], index_triples)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +182,11 @@ def untrained(indexed):
         ("Where were the designers of the Lark vase born?", {"Tarn"}),
         ("Who reports to Mira Holt?", {"Odo Fell"}),
         ("Who does Mira Holt report to?", {"Jo Li"}),
-        ("What has the same designer as the Lark vase?", {"Wren lamp"}),
+        ("Who designed both the Lark vase and the Wren lamp?", {"Odo Fell"}),
+        ("What is the salary of the designer of the Wren lamp?", set()),
+        ("What did Odo Fell design after 1931?", set()),
+        ("How old is the Wren lamp?", set()),
+        ("How many lamps were sold by Odo Fell?", set()),
         ("Who was born in Tarn and reports to Jo Li?", {"Mira Holt"}),
         ("Who made Never Dim?", {"Jo Li"}),
         ("What is Never-Dim a part of?", {"Wren lamp"}),
@@ -188,13 +200,65 @@ def untrained(indexed):
     ],
 )
 def test_relations_are_matched_by_name_with_no_training(untrained, question, answers):
-    graph, run = untrained
-    found = ask_knowledge(question, graph, run=run)
+    found = ask_knowledge(question, untrained)
     assert {*found.answers} == answers
     assert (found.answer is None) == bool(found.note) == (not found.triples) == (not answers)
 
 
-def test_words_that_no_relation_stands_for_are_named(untrained):
-    graph, run = untrained
-    found = ask_knowledge("What is the salary of the designer of the Wren lamp?", graph, run=run)
-    assert found.note == "No relation was matched to: salary."
+@pytest.fixture(scope="module")
+def atlas(tmp_path_factory):
+    """Eight lands, each with a lake and a few towns. The last has 500 towns."""
+    lines = ["@prefix : <http://example.org/> ."]
+    for land in range(8):
+        lines += [f":Land{land} a :Land .", f":Mere{land} a :Lake ; :liesIn :Land{land} ."]
+        for town in range(500 if land == 7 else 2 + land):
+            people = 3000 + 100 * land + 7 * ((town + land) % (2 + land)) + 1000 * (town == 499)
+            lines.append(
+                f":Burg{land}x{town} a :Town ; :liesIn :Land{land} ; :population {people} ."
+            )
+    lines.append(':Land0 :anthem [ :composer "Odo Fell" ] .')
+    folder = tmp_path_factory.mktemp("atlas")
+    (folder / "atlas.ttl").write_text("\n".join(lines))
+    return index_triples(folder / "atlas.ttl", folder / "index")
+
+
+@pytest.mark.parametrize(
+    ("question", "answers"),
+    [
+        ("Which lakes lie in Land2?", {"Mere2"}),
+        ("How many towns lie in Land2?", {"4"}),
+        ("How many towns lie in the land that Mere7 lies in?", {"500"}),
+        ("Who is the composer of the anthem of Land0?", {"Odo Fell"}),
+        ("What is the anthem of Land0?", {"Odo Fell"}),
+        ("What is the largest town in Land2?", set()),
+        ("Which towns flooded Land2?", set()),
+    ],
+)
+def test_classes_counts_and_blank_nodes_with_no_training(atlas, question, answers):
+    assert {*ask_knowledge(question, atlas).answers} == answers
+
+
+def test_fit_learns_selections_from_answers_and_they_are_exact_at_a_hub(
+    atlas, write_lines, tmp_path
+):
+    records = [
+        {"question": f"{words} Land{land}?", "answers": answers}
+        for land in range(7)
+        for words, answers in [
+            ("What is the largest town in", [f"Burg{land}x1"]),
+            ("What is the smallest town in", [f"Burg{land}x{2 % (2 + land)}"]),
+            ("Give the number of towns in", [str(2 + land)]),
+            ("Which towns are in", [f"Burg{land}x{town}" for town in range(2 + land)]),
+        ]
+    ]
+    arguments = {"knowledge": atlas.index.folder, "settings": {"max_edges": 50, "epochs": 12}}
+    graphqa.build_graphs(write_lines(records), tmp_path / "store", recipe="kgqa", **arguments)
+    run = graphqa.fit(tmp_path / "store", tmp_path / "run")
+
+    def answers(words):
+        return ask_knowledge(f"{words} Land7?", atlas, run=run).answers
+
+    assert answers("What is the largest town in") == ("Burg7x499",)
+    assert answers("Give the number of towns in") == ("500",)
+    assert len(answers("Which towns are in")) == 500
+    assert not answers("What is the budget of the largest town in")

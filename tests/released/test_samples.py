@@ -56,6 +56,9 @@ def test_a_run_answers_as_it_did(samples, name):
     for source, expected in answered(name).items():
         for now, was in zip(predictions(run, source), expected, strict=True):
             for key, value in was.items():
+                if (name, key) == ("kgqa", "confidence"):  # it now sums the paths that agree
+                    assert value - 1e-3 <= now[key] <= 1
+                    continue
                 close = key in ("scores", "confidence")
                 assert now[key] == (pytest.approx(value, abs=1e-3) if close else value)
 

@@ -49,6 +49,11 @@ CASES = {
     "graphs.conceptnet": ("{other-index}", {}),
     "commonsense graphs.knowledge": ("{other-index}", {}),
     "kgqa graphs.knowledge": ("{other-family}", {}),
+    "retriever graphs.knowledge": ("{family}", {}),
+    "graphs.max_degree": (1, {"max_edges": 40}),
+    "graphs.max_edges": (5, {}),
+    "model.least_probability": (0, {}),
+    "training.least_steps": (9, {}),
     "graphs.corpus": ("{corpus}", {}),
     "graphs.max_context_tokens": (3, {}),
     "graphs.max_paths": (1, {}),
@@ -195,6 +200,7 @@ def outcome(toys, tmp_path_factory):
 
 
 def plain(fields):
+    fields.pop("query_x", None)  # its last bits depend on which words were encoded together
     return {k: repr(v.tolist() if isinstance(v, torch.Tensor) else v) for k, v in fields.items()}
 
 

@@ -1,247 +1,242 @@
-"""Passes messages from a question's entities along relations that the question weighs at each hop.
+"""Answers by passing messages from a question's entities, along relations that the question weighs.
 
 As in TransferNet (Shi et al. 2021), each hop attends to the question and the number of hops is
-predicted. But only the likeliest relations are followed, and no entity has a weight of its own.
+predicted. But the likeliest readings are followed apart, so an answer is one reading's exact set.
 """
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from itertools import pairwise, starmap
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 from torch_geometric.data import Batch
-from torch_geometric.utils import scatter
 
 from graphqa.example import Example, Prediction
-from graphqa.models.base import Model, Statistics
-from graphqa.models.kgqa.planner import (
-    KGQASettings,
-    Plan,
-    Planner,
-    PlanScorer,
-    Taught,
-    log_likelihood,
-)
-from graphqa.models.kgqa.wording import OTHER, TOPIC, Lexicon, NameScorer, words_of
+from graphqa.knowledge.lexicon import Lexicon, words_of
+from graphqa.knowledge.naming import without_iri
+from graphqa.knowledge.subgraph import Subgraph, Topic, subgraph_around
+from graphqa.models.base import Model, Statistics, require
+from graphqa.models.kgqa.declining import judge
+from graphqa.models.kgqa.lessons import Lesson, find_lesson
+from graphqa.models.kgqa.planner import KGQASettings, Planner, PlanScorer, choices
+from graphqa.models.kgqa.search import Search
+from graphqa.models.kgqa.wording import NAMED, Wording
+from graphqa.nn.relational_conv import RelationalConv
 from graphqa.registry import register_model
 from graphqa.storage.layout import Layout
-from graphqa.text.encoders import Encoder
 
-if TYPE_CHECKING:
-    from graphqa.knowledge.relation_paths import Match, Reached, RelationPaths, Scorer
-
-# Paths with this share of the best F1 are taught, each weighed by a power of its share.
-_TAUGHT_SHARE, _SHARPNESS, _MAX_TAUGHT = 0.5, 8, 32
-
-
-@dataclass
-class _Topic:
-    """The entities of one name, and the question with a mark in that name's place."""
-
-    seeds: np.ndarray
-    words: list[str]
-    prior: float  # the logit that the question is about it
-    given: bool
-
-
-class _Found(NamedTuple):
-    """A topic's best path."""
-
-    relevance: float
-    score: float
-    confidence: float
-    reached: "Reached"
+#: The most edges of the subgraphs that are tried in turn when a reading leads through a hub.
+WIDER = (300_000, 3_000_000)
+_MAX_BLANK_DEPTH = 5
+_CLOSE = 0.02
 
 
 @register_model("kgqa")
 class KGQA(Model):
-    """Answers with all entities at the end of the likeliest path of relations that leads anywhere.
+    """Answers with the end of the likeliest reading that leads anywhere, or declines.
 
-    Training raises the summed probability of the paths whose ends best match the gold answers.
+    Training raises the summed probability of the readings that best give the gold answers.
     """
 
     settings_type = KGQASettings
     needs_edges = False
-    needs_parts = ("relation_paths", "word_encoder")
+    needs_parts = ("lexicon",)
 
     def __init__(
-        self,
-        settings: KGQASettings,
-        layout: Layout,
-        statistics: Statistics,
-        relation_paths: "RelationPaths",
-        word_encoder: Encoder,
+        self, settings: KGQASettings, layout: Layout, statistics: Statistics, lexicon: Lexicon
     ) -> None:
         super().__init__(settings, layout, statistics)
-        self._paths = relation_paths
-        self._lexicon = Lexicon(word_encoder, relation_paths.relations[::2])
-        self._taught: dict[tuple[object, ...], list[Taught | None]] = {}
-        self.planner = Planner(settings, self._lexicon) if settings.learned else None
+        built = not layout.channels or "topic" in layout.channels
+        require(built, "the subgraphs of questions", "--recipe kgqa --knowledge INDEX")
+        self._lexicon, self._graph = lexicon, lexicon.graph
+        self._lessons: dict[tuple[object, ...], Lesson] = {}
+        words = statistics["words"] if settings.learned else ()
+        self._known = None if words is None else frozenset(words)
+        self.planner = Planner(settings, lexicon) if settings.learned else None
+        self.conv = RelationalConv()
+        self.least_confidence = settings.least_probability if self.planner else NAMED
+
+    @classmethod
+    def gather_statistics(cls, settings: KGQASettings, examples: Iterable[Example]) -> Statistics:
+        """The words of the questions, without those of names."""
+        words: set[str] = set()
+        for example in examples:
+            first, *rest = example.question.split()
+            plain = " ".join([first, *(word for word in rest if not word[0].isupper())])
+            words |= {*words_of(plain)} - {*words_of(" ".join(example.entities))}
+        return {"words": sorted(words)}
 
     def forward(self, batch: Batch, examples: Sequence[Example]) -> Tensor:
         assert self.planner is not None
-        grouped = self._topics(batch, examples)
-        owners, topics, taught = [], [], []
-        for number, (example, own) in enumerate(zip(examples, grouped, strict=True)):
-            if any(lessons := self._lessons(example, own)):
-                owners += [number] * len(own)
-                topics += own
-                taught += lessons
-        if not topics:  # every weight must still get a gradient
-            zero = 0 * torch.stack([weight.sum() for weight in self.parameters()]).sum()
+        subgraphs, topics = zip(*self._questions(batch), strict=True)
+        # Every weight must get a gradient, even from a batch that teaches nothing.
+        zero = 0 * torch.stack([weight.sum() for weight in self.parameters()]).sum()
+        if not any(topics):
             return zero.expand(len(examples))
-        plan = self.planner([topic.words for topic in topics])
-        device = plan.length.device
-        is_topic = torch.tensor([own is not None for own in taught], device=device)
-        priors = torch.tensor([topic.prior for topic in topics], device=device)
-        linked = torch.tensor([not topic.given for topic in topics], device=device)
-        losses = linked * F.binary_cross_entropy_with_logits(
-            plan.relevance + priors, is_topic.float(), reduction="none"
-        )
-        chosen = Plan(*(part[is_topic] for part in plan))
-        likelihood = log_likelihood(chosen, [own for own in taught if own is not None])
-        losses = losses.index_add(0, is_topic.nonzero()[:, 0], -likelihood)
-        return scatter(losses, torch.tensor(owners, device=device), dim_size=len(examples))
+        plan = self.planner([example.question for example in examples], topics)
+        at, tables = plan.offsets(), plan.table().split([*map(len, topics)])
+        losses = []
+        for example, subgraph, named, table in zip(
+            examples, subgraphs, topics, tables, strict=True
+        ):
+            if not named:
+                losses.append(zero)
+                continue
+            readings, weights, f1 = self._lesson(example, subgraph, named)
+            answerable = table[:, at["answerable"] : at["end"]].mean(0)
+            loss = -answerable @ answerable.new_tensor([1 - f1**4, f1**4])
+            if len(readings):
+                returns = readings["returns"] + at["returns"] + at["end"] * np.arange(len(named))
+                places = [
+                    choices(readings, named, at, None)[:, 0],
+                    returns * (readings["returns"] >= 0),
+                ]
+                scores = table.take(torch.from_numpy(np.hstack(places)).to(table.device)).sum(1)
+                loss = loss - f1 * (scores + table.new_tensor(weights)).logsumexp(0)
+            losses.append(loss)
+        return torch.stack(losses)
 
     def predict(self, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
-        grouped = self._topics(batch, examples)
-        readings = iter(self._readings([topic for own in grouped for topic in own]))
-        predictions = []
-        for example, topics in zip(examples, grouped, strict=True):
-            found = []
-            for topic, (scorer, returns, relevance) in zip(topics, readings, strict=False):
-                hops, beam = self.settings.hops, self.settings.beam
-                if best := self._paths.best(topic.seeds, scorer, hops, returns, beam):
-                    score, reached = best
-                    relevance = math.inf if topic.given else relevance
-                    found.append(_Found(relevance, score, scorer.confidence(reached.path), reached))
-            predictions.append(self._prediction(example, found))
-        return predictions
+        subgraphs, topics = zip(*self._questions(batch), strict=True)
+        scorers: list[PlanScorer | None] = [None] * len(examples)
+        if self.planner is not None and any(topics):
+            plan = self.planner([example.question for example in examples], topics)
+            at, tables = plan.offsets(), plan.table().detach().cpu().split([*map(len, topics)])
+            pairs = zip(tables, topics, strict=True)
+            scorers = [PlanScorer(t.numpy(), at, named) if named else None for t, named in pairs]
+        return [*map(self._answer, examples, subgraphs, topics, scorers)]
 
-    def unmatched_words(self, question: str, triples: Sequence[tuple[str, str, str]]) -> list[str]:
-        """The words of a question that neither the names nor the relations of `triples` match."""
-        named = {word for head, _, tail in triples for word in words_of(f"{head} {tail}")}
-        used = [self._paths.relations.index(name) // 2 for name in {name for _, name, _ in triples}]
-        return self._lexicon.unmatched([w for w in words_of(question) if w not in named], used)
-
-    def _topics(self, batch: Batch, examples: Sequence[Example]) -> list[list[_Topic]]:
-        found = self._paths.find({name for names in batch.names for name in names})
-        nodes = zip(batch.topic.tolist(), batch.span.tolist(), strict=True)
-        grouped = []
-        for example, names in zip(examples, batch.names, strict=True):
-            seeds: dict[tuple[int, int, int], list[int]] = {}
-            for name, (topic, (start, end)) in zip(names, nodes, strict=False):
-                if found[name]:
-                    seeds.setdefault((start, end, topic), []).extend(found[name])
-            given, question = bool(example.entities), example.question
-            priors = {place: _prior(question, *place[:2]) for place in sorted(seeds)}
-            marked = [place for place in priors if given or priors[place] > 0]
-            grouped.append(
-                [
-                    _Topic(np.unique(seeds[place]), _masked(question, place, marked), prior, given)
-                    for place, prior in priors.items()
-                ]
+    def _questions(self, batch: Batch) -> Iterator[tuple[Subgraph, list[Topic]]]:
+        fields = (*Subgraph._fields, "topic", "span", "is_class", "prior", "ptr")
+        entities, expanded, edge_index, edge_type, topic, span, is_class, prior, ptr = (
+            batch[field].cpu().numpy() for field in fields
+        )
+        # A graph's edges are together, so those that start before a node of `ptr` come first.
+        edge_ptr = edge_index[0].searchsorted(ptr)
+        for (first, end), edges in zip(
+            pairwise(ptr), starmap(slice, pairwise(edge_ptr)), strict=True
+        ):
+            within, topics = edge_index[:, edges] - first, []
+            for number in range(topic[first:end].max(initial=-1) + 1):
+                seed, *_ = seeds = first + np.flatnonzero(topic[first:end] == number)
+                start, stop = span[seed].tolist()
+                topics.append(Topic(entities[seeds], (start, stop), is_class[seed], prior[seed]))
+            yield (
+                Subgraph(entities[first:end], expanded[first:end], within, edge_type[edges]),
+                topics,
             )
-        return grouped
 
-    def _readings(self, topics: Sequence[_Topic]) -> list[tuple["Scorer", bool, float]]:
-        """For each topic: what scores its paths, whether they may return, and its relevance."""
-        texts = [topic.words for topic in topics]
-        if self.planner is None or not topics:
-            return [
-                (NameScorer(topic.words, likeness, self._lexicon), False, topic.prior)
-                for topic, (_, likeness) in zip(topics, self._lexicon.look_up(texts), strict=True)
-            ]
-        plan = (part.cpu().numpy() for part in self.planner(texts))
-        rows = zip(topics, *plan, strict=True)
-        return [
-            (PlanScorer(length, relation, turn), returns > 0, topic.prior + relevance)
-            for topic, length, relation, turn, returns, relevance in rows
-        ]
+    def _searches(self, subgraph: Subgraph, topics: Sequence[Topic]) -> Iterator[Search]:
+        """On the batch's subgraph, and then on ones that pass through hubs."""
+        yield Search(self.conv, self._lexicon, subgraph, topics)
+        for edges in WIDER:
+            wider = subgraph_around(self._graph.steps, topics, self.settings.hops, edges, edges)
+            yield Search(self.conv, self._lexicon, wider, topics)
 
-    def _prediction(self, example: Example, found: list[_Found]) -> Prediction:
-        """Answers from the likeliest topic, narrowed by each other that the question is about."""
-        if not found:
+    def _lesson(self, example: Example, subgraph: Subgraph, topics: Sequence[Topic]) -> Lesson:
+        key = (example.question, example.entities, example.answers)
+        if key not in self._lessons:
+            for _, search in zip(range(2), self._searches(subgraph, topics), strict=False):
+                lesson = find_lesson(search, self._lexicon, example, self.settings.hops)
+                if lesson.f1 >= 0.5 or search.blocked == -np.inf:
+                    break
+            self._lessons[key] = lesson
+        if not self._lessons[key].f1:
+            self.counts["questions teach nothing, since no path leads to their answers"] += 1
+        return self._lessons[key]
+
+    def _answer(
+        self, example: Example, subgraph: Subgraph, topics: list[Topic], plan: PlanScorer | None
+    ) -> Prediction:
+        def declined(note: str) -> Prediction:
+            return Prediction(example.id, "", confidence=0.0, answers=(), triples=(), note=note)
+
+        if not topics:
             self.counts["questions got no answer, for want of an entity to start from"] += 1
-            return Prediction(example.id, "", confidence=0.0, answers=(), triples=())
-        found.sort(key=lambda own: np.logaddexp(0, -own.relevance) - own.score)
-        (_, _, confidence, first), *others = found
-        answers, paths = first.entities[np.lexsort((first.entities, -first.walks))], [first]
-        for other in (other for other in others if other.relevance > 0):
-            if (shared := np.isin(answers, other.reached.entities)).any():
-                answers, confidence = answers[shared], min(confidence, other.confidence)
-                paths.append(other.reached)
-            else:
-                confidence = 0.0  # no answer meets all that is asked
-        triples = []
-        for reached in paths:
-            order = reached.entities.argsort()
-            places = order[reached.entities.searchsorted(answers, sorter=order)]
-            triples += self._paths.triples(reached, places)
-        names = self._paths.names(answers.tolist())
+            return declined("The question names no entity of the graph.")
+        wording = cache(partial(Wording, example.question, topics, self._lexicon))
+        scorer = plan or wording()
+        for search in self._searches(subgraph, topics):
+            readings = search.run(scorer, self.settings.hops, self.settings.beam, meets=True)
+            if search.blocked <= readings["score"].max(initial=-np.inf):
+                break
+        else:
+            return declined(f"An exact answer would take more than {WIDER[-1]:,} triples to find.")
+        if not len(readings):
+            return declined("No path of relations from the question's entity fits its words.")
+
+        # Readings that differ may mean the same, and share the probability between them.
+        readings = readings[readings["score"] >= readings["score"][0] - scorer.margin]
+        if plan is not None and len(readings) > 1 and self.settings.wording:
+            scores = readings["score"] + self.settings.wording * wording()(readings, True)
+            readings["score"] = (
+                scores + np.logaddexp.reduce(readings["score"]) - np.logaddexp.reduce(scores)
+            )
+            readings = readings[np.argsort(-scores, kind="stable")]
+        ends = search.ends(readings)
+        agree = ((ends > 0) == (ends[0] > 0)).all(1) & (readings["counts"] == readings["counts"][0])
+        confidence = scorer.confidence(readings[agree])
+        nodes = np.flatnonzero(ends[0])
+        nodes = nodes[np.lexsort((search.entities[nodes], -ends[0, nodes]))]
+        steps = [*search.triples(readings[0], nodes)]
+        if readings["counts"][0]:
+            answers = [str(len(nodes))]
+        else:
+            entities = self._through_blanks(search.entities[nodes], steps)
+            answers = [*dict.fromkeys(map(without_iri, self._graph.names(entities)))]
+        triples = self._spelled(steps)
+        if not answers:
+            return declined("The path ends at blank nodes, which hold nothing.")
+        note, aside = judge(
+            example.question, search, readings[:1], self._lexicon, self._known, wording
+        )
+        if note:
+            confidence = 0.0
+        elif confidence < self.least_confidence:
+            note = "No path of relations from the question's entity fits its words."
+        elif plan is None and confidence < 1 and _is_close(readings, agree):
+            note, confidence = "Paths with different answers fit the words equally well.", 0.0
+        if note:
+            note += f" The nearest path goes by {', '.join(dict.fromkeys(t[1] for t in triples))}."
+        elif aside:
+            note = f"No relation was matched to: {', '.join(aside)}."
         return Prediction(
             example.id,
-            names[0],
+            answers[0],
             confidence=confidence,
-            answers=tuple(names),
-            triples=tuple(dict.fromkeys(triples)),
+            answers=tuple(answers),
+            triples=triples,
+            note=note or None,
         )
 
-    def _lessons(self, example: Example, topics: Sequence[_Topic]) -> list[Taught | None]:
-        """For each topic, its paths to the gold answers, or None if it does not help find them."""
-        key = (example.answers, *((topic.seeds.tobytes(), topic.given) for topic in topics))
-        if key not in self._taught:
-            ids = [id for own in self._paths.find(example.answers).values() for id in own]
-            matches = self._matches(topics, np.unique(np.array(ids, np.int64)))
-            self._taught[key] = [_to_taught(own, self.settings.hops) for own in matches]
-        if not any(self._taught[key]):
-            self.counts["questions teach nothing, since no path leads to their answers"] += 1
-        return self._taught[key]
+    def _through_blanks(
+        self, entities: np.ndarray, steps: list[tuple[int, int, int]]
+    ) -> np.ndarray:
+        """Puts what each blank node holds in its place, and adds the steps to those."""
+        schema, index = self._lexicon.schema, self._graph.steps
+        for _ in range(_MAX_BLANK_DEPTH):
+            if not len(blanks := entities[schema.is_blank[entities]]):
+                break
+            types = np.setdiff1d(np.arange(0, len(self._graph.relations), 2), schema.type_edges)
+            places, rows = index.rows(blanks, types)
+            steps += zip(blanks[places], index.types[rows], index.targets[rows], strict=True)
+            entities = np.append(entities[~schema.is_blank[entities]], index.targets[rows])
+        return entities[~schema.is_blank[entities]]
 
-    def _matches(self, topics: Sequence[_Topic], answers: np.ndarray) -> list[list["Match"]]:
-        def search(topic: _Topic, within: np.ndarray | None = None) -> list["Match"]:
-            hops = self.settings.hops
-            return self._paths.matches(topic.seeds, answers, hops, _TAUGHT_SHARE, within)
-
-        alone = [search(topic) for topic in topics]
-        ranks = [(own[0].f1 if own else 0, t.prior) for own, t in zip(alone, topics, strict=True)]
-        matches: list[list[Match]] = [[] for _ in topics]
-        ends, f1 = None, 0.0
-        for number in sorted(range(len(topics)), key=ranks.__getitem__, reverse=True):
-            topic = topics[number]
-            own = alone[number] if ends is None or not alone[number] else search(topic, ends)
-            if own and (own[0].f1 > f1 or (topic.given and own[0].f1 == f1)):
-                matches[number], f1, reached = own, own[0].f1, own[0].reached.entities
-                ends = reached if ends is None else np.intersect1d(ends, reached)
-        return matches
+    def _spelled(self, steps: Sequence[tuple[int, int, int]]) -> tuple[tuple[str, str, str], ...]:
+        """Steps as the graph states them, head first."""
+        sources, types, targets = np.array([*dict.fromkeys(steps)], np.int64).T
+        heads, tails = map(
+            self._graph.names, np.where(types % 2, [targets, sources], [sources, targets])
+        )
+        relations = [self._graph.relations[type] for type in (types & ~1).tolist()]
+        return tuple(dict.fromkeys(zip(heads, relations, tails, strict=True)))
 
 
-def _to_taught(matches: Sequence["Match"], hops: int) -> Taught | None:
-    if not (kept := matches[:_MAX_TAUGHT]):
-        return None
-    return Taught(
-        np.array([(*match.reached.path, *[-1] * hops)[:hops] for match in kept]),
-        np.array([-1 if match.returns is None else int(match.returns) for match in kept]),
-        _SHARPNESS * np.log([match.f1 / kept[0].f1 for match in kept], dtype=np.float32),
-    )
-
-
-def _prior(question: str, start: int, end: int) -> float:
-    """A name with capitals, digits or several words is seldom in a question by chance."""
-    name = question[start:end]
-    marked = any(letter.isupper() or letter.isdigit() for letter in name[start == 0 :])
-    return 3 * marked + min(len(words_of(name)) - 1, 2) + min(len(name), 20) / 20 - 2
-
-
-def _masked(
-    question: str, topic: tuple[int, int, int], others: Sequence[tuple[int, int, int]]
-) -> list[str]:
-    words, at = [], 0
-    for place in sorted({topic, *others}):
-        words += [*words_of(question[at : place[0]]), TOPIC if place == topic else OTHER]
-        at = max(at, place[1])
-    return words + words_of(question[at:])
+def _is_close(readings: np.ndarray, agree: np.ndarray) -> bool:
+    """Whether one that gives another answer by other relations scores almost as the first does."""
+    differs = (readings["types"] != readings["types"][0]).any((1, 2))
+    differs &= readings["main"] == readings["main"][0]
+    return bool((readings["score"][differs & ~agree] > readings["score"][0] - _CLOSE).any())

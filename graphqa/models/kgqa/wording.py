@@ -1,193 +1,220 @@
-"""A question's words beside the names of relations, and paths scored by that likeness alone."""
+"""Scores a reading with no training, by how well it fits the words of its question."""
 
 import re
 from collections.abc import Sequence
-from hashlib import shake_128
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from graphqa.text.encoders import Encoder
-from graphqa.text.inflection import base_forms
-from graphqa.text.tokens import Tokens, snowball, stop_words
-
-#: What stands in a question for the entity at which a path begins, and for other given ones.
-TOPIC, OTHER = "<topic>", "<other>"
-SIGNATURE_CHANNELS = 64
-
-_WORD = re.compile(r"[^\W_]+")
-_DOER = re.compile(r"(.{3,})[eo]r")
-_MAX_KEPT_WORDS = 50_000
-_MAX_NAME_WORDS = 4
-# Cosines of words that have nothing in common, and of words that mean the same.
-_UNLIKE, _ALIKE = 0.2, 0.7
-# A likeness up to this can choose among steps, but does not call for one: `films` and `starred`.
-_FAINT = 0.6
-# English marks a step back along the last relation: `the same author`, `also wrote`.
-_TURNING_WORD = re.compile("same|share[sd]?|sharing|also|other|else|together|co")
-_ASKING_WORDS = {"when": "date", "where": "place"}
-_FILLERS = frozenset({"the", "a", "an", "is", "are", "was", "were"})
-# Stop words that relations are named with, as in `made_by`. Only the word itself matches.
-_LIGHT_WORD = re.compile(
-    "own|name|part|ma[dk]e|us(ed|ing)|show|call|bec[ao]me|amount|move|give|keep|take|next|top|side"
+from graphqa.knowledge.lexicon import (
+    FAINT,
+    FUNCTION_WORDS,
+    GLOSSES,
+    OTHER,
+    Lexicon,
+    roots,
+    words_of,
 )
+from graphqa.knowledge.subgraph import Topic
+from graphqa.models.kgqa.search import MOST
+from graphqa.text.tokens import snowball, stop_words
+
 _STEP_COST, _UNNAMED_COST, _ORDER_COST, _DIRECTION_COST = 0.15, 0.5, 0.05, 0.1
+_DEGREE = 0.18  # the least cosine of one superlative with another
+_BY_CLASS = 0.8  # how well a class's name stands for a step to its members
+#: The least similarity at which a word stands for a step.
+NAMED = 0.35
+SUPERLATIVE = re.compile(".{3,}est|most|least")
 
 
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+class Claims(NamedTuple):
+    cost: np.ndarray  # [readings]
+    covered: np.ndarray  # [readings, words]: how well each stands for each word
+    support: np.ndarray  # [readings]: how well a word names its least named step
 
 
-def _is_empty(word: str) -> bool:
-    return word in stop_words() and not _LIGHT_WORD.fullmatch(word)
+class Wording:
+    """A question's words. As a scorer, each step claims the free word most like its name.
 
-
-def _roots(word: str) -> set[str]:
-    """Stems, one of which `directors` shares with `directed`, and `writer` with `written`."""
-    forms = [word, *base_forms(word)]
-    verbs = [doer[1] + end for doer in map(_DOER.fullmatch, forms) if doer for end in ("", "e")]
-    return {*snowball(forms + verbs)}
-
-
-class Lexicon:
-    """Each word's vector, apart from any sentence, and its likeness to each relation.
-
-    Attributes:
-        names: The words of each relation's name.
-        relations: [relations, channels + SIGNATURE_CHANNELS]: a name's vector, and a random one
-            drawn from its spelling, which tells apart names that mean nothing, such as `P57`.
+    A reading pays for each step, for a step that no word names, and at its end for each word that
+    names a relation, a class or an entity better than the reading does.
     """
 
-    def __init__(self, encoder: Encoder, relations: Sequence[str]) -> None:
-        self._encoder = encoder
-        self.channels = encoder.channels
-        spaced = (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name) for name in relations)
-        self.names = [words_of(name) or [name] for name in spaced]
-        # A name such as `/film/film/genre` grows more particular towards its end.
-        keywords = [
-            [*dict.fromkeys([w for w in name[::-1] if not _is_empty(w)] or name)]
-            for name in self.names
-        ]
-        padded = [w for own in keywords for w in (own * _MAX_NAME_WORDS)[:_MAX_NAME_WORDS]]
-        distinct, places = np.unique(padded, return_inverse=True)
-        self._keyword_of = places.reshape(-1, _MAX_NAME_WORDS)
-        self._keywords = self._encode(distinct.tolist())
-        self._roots = [_roots(keyword) for keyword in distinct.tolist()]
-        self._wholes = self._encode([" ".join(name) for name in self.names])
-        bits = [shake_128(name.encode()).digest(SIGNATURE_CHANNELS) for name in relations]
-        signs = np.frombuffer(b"".join(bits), np.uint8).reshape(len(bits), -1) % 2 * 2.0 - 1
-        self.relations = np.hstack([self._wholes, signs / SIGNATURE_CHANNELS**0.5], dtype="f4")
-        self._known: dict[str, np.ndarray] = {}
+    margin, slack, selects = 0.8, 0.05, False
 
-    def look_up(self, texts: Sequence[Sequence[str]]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each text, `[words, channels]` and the likeness `[words, relations]`, 0 to 1."""
-        if len(self._known) * (1 + len(self.names) // self.channels) > _MAX_KEPT_WORDS:
-            self._known = {}
-        blank = np.zeros(self.channels + len(self.names), np.float32)
-        known = self._known
-        known[TOPIC] = known[OTHER] = blank
-        if new := sorted({word for text in texts for word in text} - known.keys()):
-            meanings = [_ASKING_WORDS.get(word, word) for word in new]
-            vectors = self._encode(meanings)
-            cosines = vectors @ self._keywords.T
-            for row, roots in enumerate(map(_roots, new)):
-                cosines[row, [not roots.isdisjoint(own) for own in self._roots]] = 1
-            likeness = np.maximum(cosines[:, self._keyword_of].max(2), vectors @ self._wholes.T)
-            light = np.array([word in stop_words() for word in meanings])
-            likeness[light] *= likeness[light] >= 1
-            likeness -= likeness.max(1, keepdims=True) - likeness  # a word means one relation
-            likeness = ((likeness - _UNLIKE) / (_ALIKE - _UNLIKE)).clip(0, 1)
-            likeness[[*map(_is_empty, meanings)]] = 0
-            likeness[[word in _ASKING_WORDS for word in new]] *= _FAINT
-            known.update(zip(new, np.hstack([vectors, likeness]), strict=True))
-        tables = (np.array([known[word] for word in text] or [blank]) for text in texts)
-        return [(table[:, : self.channels], table[:, self.channels :]) for table in tables]
+    def __init__(self, question: str, topics: Sequence[Topic], lexicon: Lexicon) -> None:
+        self.lexicon = lexicon
+        self.returns = np.zeros(len(topics), np.int64)
+        self.words = words = words_of(question) or [""]
+        places, stems = np.arange(len(words)), np.array(snowball(words))
+        forms = [*map(roots, words)]
+        self._repeats = np.array([[not a.isdisjoint(b) for a in forms] for b in forms])
+        is_content = np.array([word not in FUNCTION_WORDS for word in words])
 
-    def unmatched(self, words: Sequence[str], relations: Sequence[int]) -> list[str]:
-        """Those words with a meaning of their own that are unlike all of these relations."""
-        [(_, likeness)] = self.look_up([words])
-        rows = zip(words, likeness[:, relations].max(1), strict=False)
-        own = (word for word, like in rows if like < _FAINT and word not in stop_words())
-        return [word for word in dict.fromkeys(own) if not _TURNING_WORD.fullmatch(word)]
+        bounds = np.array([[len(words_of(question[:at])) for at in t.span] for t in topics])
+        self.spans = (bounds[:, :1] <= places) & (places < bounds[:, 1:])  # [topics, words]
+        self._distance = np.maximum(bounds[:, :1] - places - 0.2, places + 1 - bounds[:, 1:])
+        gaps = np.cumsum([0, *is_content])  # content words before each place
+        between = np.maximum(
+            gaps[bounds[:, :1]] - gaps[places + 1], gaps[places] - gaps[bounds[:, 1:]]
+        )
+        self._is_beside = (self._distance < 2) & (between <= 0)
+        self._is_class = np.array([topic.is_class for topic in topics])
+        is_linked = self.spans[~self._is_class].any(0)
+        # A class that is named twice is a topic once.
+        naming = (self.spans @ self._repeats) & is_content & self._is_class[:, None]
+        self.class_bits = (1 << np.arange(len(topics))) @ (
+            naming & ~is_linked | self.spans & naming
+        )
+        is_name = np.array([topic.is_name for topic in topics]) @ self.spans
+        self.vectors, similarity = lexicon.look_up([np.where(is_name, OTHER, words).tolist()])[0]
+        self._similarity = similarity.T.repeat(2, 0)  # [edge types, words]
+        is_typed = [len(lexicon.schema.classes_of(topic.entities[0])) > 0 for topic in topics]
+        is_thing = self.spans[is_typed & ~self._is_class].any(0)
+        self._similarity[:, self.class_bits > 0] = 0
+        self._similarity[:, is_linked] *= self._similarity[:, is_linked] > 0.9
 
-    def _encode(self, phrases: Sequence[str]) -> np.ndarray:
-        """Unit vectors, from the encoder's last layer."""
-        encoded = self._encoder.encode([Tokens(text, [text], [0], [len(text)]) for text in phrases])
-        vectors = np.array([own[0, -self.channels :].numpy() for own in encoded])
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
+        # In `population density`, only the last word names a relation.
+        values = (self._similarity > 0.9) & lexicon.schema.is_numeric[:, None]
+        for place in places[:-1]:
+            first, second = values[:, place], values[:, place + 1]
+            if first.any() and second.any() and not (first & second).any():
+                self._similarity[:, place] = self._similarity[:, place + 1]
 
+        # `How deep` and `how many people` ask for a value, so they can name no other relation.
+        self._is_amount = lexicon.schema.is_numeric & ~lexicon.schema.is_date
+        self.asks_when = words[0] == "when" and bool(lexicon.schema.is_date.any())
+        hows = [p for p, w in enumerate(words[:-1]) if w == "how" and is_content[p + 1]]
+        self.how = next((place + 1 for place in hows if not is_name[place]), None)
+        if self.how is not None and words[self.how] not in stop_words():
+            cosines = lexicon.vectors @ self.vectors[self.how] * self._is_amount
+            is_near = cosines > cosines.max() - 0.1
+            self._similarity[:, self.how] = 1.25 * cosines.clip(0, FAINT) * is_near
+        for place in (place for place in places if words[place] in GLOSSES):
+            cosines = (lexicon.vectors[::2] @ self.vectors[place]).clip(0, FAINT)
+            self._similarity[::2, place] = np.maximum(self._similarity[::2, place], cosines)
+        if self.asks_when:
+            self._similarity[:, 0] = FAINT * lexicon.schema.is_date
+        self.superlatives = _superlatives(np.where(is_name, "", words).tolist(), lexicon)
+        # `How many rivers` counts, unless a relation has that number as its value.
+        self._counted = None
+        if self.how is not None and words[self.how] == "many" and self.how + 1 < len(words):
+            named = self._similarity[:, self.how + 1] > 0.9
+            if not (similarity[self.how + 1].repeat(2) * lexicon.schema.is_numeric > 0.9).any():
+                self._counted = self.class_bits[self.how + 1], named
+        self.counts = bool(self._counted and (self._counted[0] or self._counted[1].any()))
+        self.wanted = calls(self._similarity.max(0))
+        self.wanted[is_thing | is_name | (self.class_bits > 0)] = 1
+        # `Which rivers` says what the answers are.
+        self.answer_class = self.class_bits[is_content.argmax()]
 
-class _Claims(NamedTuple):
-    cost: float
-    support: float  # the least likeness of a step to its word
-    covered: np.ndarray  # [words]: how well the path's steps stand for each
-    free: np.ndarray  # [words]: not yet the name of a step
-
-
-class NameScorer:
-    """Scores a path with no training. Each step claims the free word that is most like its name.
-
-    A path pays for each step, for a step that no word names, and at its end for each word that
-    names some relation better than the path does.
-    """
-
-    def __init__(self, words: Sequence[str], likeness: np.ndarray, lexicon: Lexicon) -> None:
-        topic, places = words.index(TOPIC), np.arange(len(words))
-        owners = [place for place, word in enumerate(words) if word in (TOPIC, OTHER)]
-        # Among several entities, a word speaks of the nearest, or of the next if two are as near.
-        nearest = [min(owners, key=lambda o: abs(o - place - 0.1)) for place in places]
-        self._likeness = likeness.repeat(2, 1) * np.equal(nearest, topic)[:, None]
-        self._calls = ((self._likeness - _FAINT) / (1 - _FAINT)).clip(0)
-        self._wanted = self._calls.max(1)
-        self._turning = np.array([bool(_TURNING_WORD.fullmatch(word)) for word in words])
-        self._stems = np.array(snowball(list(words)))
-        self._distance = abs(places - topic - 0.1)
-        self._lexicon = lexicon
         # `reports to Ada` and `manages Ada` put the entity where the relation's tail stands.
-        before = [word for word in words[:topic] if word not in _FILLERS][-1:]
-        ends = snowball([*before, *(name[-1] for name in lexicon.names)])
-        is_tail = np.equal(ends[1:], ends[0]) if before else np.zeros(len(ends), bool)
-        self._directions = _DIRECTION_COST * np.stack([is_tail, ~is_tail], 1).ravel()
-        unclaimed = _Claims(0.0, 1.0, np.zeros(len(words)), np.ones(len(words), bool))
-        self._claims: dict[tuple[int, ...], _Claims] = {(): unclaimed}
+        ends = lexicon.last_stems
+        telling = np.flatnonzero(is_content | np.isin(stems, [*ends, "of"]))
+        befores = [stems[telling[telling < start]] for start in bounds[:, 0]]
+        self._is_tail = np.array([ends == "".join(before[-1:]) for before in befores])
+        # Of steps that only a class names, `through` speaks for `flows_through`.
+        said = FUNCTION_WORDS.intersection(words)
+        self._is_echoed = np.repeat([not said.isdisjoint(name) for name in lexicon.names], 2)
+        degrees = [lexicon.graph.steps.degrees(topic.entities).sum() for topic in topics]
+        self._merits = 0.01 * np.log(degrees) + 0.1 * np.tanh([t.prior for t in topics])
 
-    def extended(self, path: tuple[int, ...]) -> np.ndarray:
-        claims = self._claims_of(path)
-        return -claims.cost - self._step_costs(path, claims).min(0)
+    def __call__(self, readings: np.ndarray, finished: bool) -> np.ndarray:
+        cost, covered, _ = self.claims(readings)
+        if finished:
+            cost += (self.wanted - calls(covered)).clip(0).sum(1) + self.is_other_kind(readings)
+            cost += self.unselected(readings, covered)
+        return -cost
 
-    def finished(self, path: tuple[int, ...]) -> float:
-        claims = self._claims_of(path)
-        turned = any(a == b ^ 1 for a, b in pairwise(path))
-        unturned = self._turning.any() and not turned
-        return -claims.cost - (self._wanted - claims.covered).sum() - unturned
+    def unselected(self, readings: np.ndarray, covered: np.ndarray) -> np.ndarray:
+        """How many superlatives neither a selection nor a relation's name stands for."""
+        asked = (covered[:, self.superlatives] < 1).sum(1)
+        return (asked - np.count_nonzero(readings["selections"], axis=1)).clip(0)
 
-    def confidence(self, path: tuple[int, ...]) -> float:
-        claims = self._claims_of(path)
-        return float(min(claims.support, 1 - (self._wanted - claims.covered).max()))
+    def confidence(self, readings: np.ndarray) -> float:
+        """How well the words name the least named step of the first reading."""
+        return float(self.claims(readings[:1]).support[0])
 
-    def _step_costs(self, path: tuple[int, ...], claims: _Claims) -> np.ndarray:
-        """[words, edge types]: the cost of each step, if it claims that word."""
-        nearer = self._distance < self._distance[:, None]
-        passed_over = nearer @ ((self._wanted - claims.covered) * claims.free)
-        costs = _UNNAMED_COST * (1 - self._likeness * claims.free[:, None])
-        costs += _STEP_COST + _ORDER_COST * passed_over[:, None]
-        costs += self._directions if not path else np.resize([0, 0.01], costs.shape[1])
-        if path and self._turning.any():
-            costs[:, path[-1] ^ 1] = np.minimum(costs[:, path[-1] ^ 1], _STEP_COST + 0.05)
-        return costs
+    def is_other_kind(self, readings: np.ndarray) -> np.ndarray:
+        main = np.arange(len(readings)), readings["main"]
+        hops = (readings["types"][main] >= 0).sum(1)
+        last = readings["types"][(*main, hops - 1)]
+        if self.asks_when:
+            return ~self.lexicon.schema.is_date[last]
+        if self.how is not None:
+            if self.counts and self._counted:
+                bits, named = self._counted
+                fits = readings["classes"][(*main, hops)] & bits > 0 if bits else named[last]
+                return ~(fits & readings["counts"])
+            return ~self._is_amount[last] & ~readings["counts"]
+        return readings["classes"][(*main, hops)] & self.answer_class != self.answer_class
 
-    def _claims_of(self, path: tuple[int, ...]) -> _Claims:
-        if path not in self._claims:
-            before = self._claims_of(path[:-1])
-            costs = self._step_costs(path[:-1], before)[:, path[-1]]
-            word, likeness = costs.argmin(), self._likeness[:, path[-1]]
-            free = before.free.copy()
-            free[word] &= likeness[word] == 0
-            # `the father of her father` takes two steps, and `the year of release` one.
-            repeats = (self._stems == self._stems[word]) & free
-            covered = np.maximum(before.covered, self._calls[:, path[-1]] * ~repeats)
-            turns = self._turning.any() and path[-2:-1] == (path[-1] ^ 1,)
-            support = min(before.support, 1 if turns else likeness[word] * before.free[word])
-            self._claims[path] = _Claims(before.cost + costs[word], support, covered, free)
-        return self._claims[path]
+    def claims(self, readings: np.ndarray) -> Claims:
+        rows, used = np.arange(len(readings)), readings["used"]
+        is_topic = (used & ~self._is_class) @ self.spans  # [readings, words]
+        covered, support = is_topic.astype(float), np.ones(len(rows))
+        cost = 0.2 - self._merits[readings["main"]] - 0.001 * readings["meets"].sum(1)
+        # Paths share their words only if they are alike, as in `starring both A and B`.
+        main = readings["types"][rows, readings["main"]][:, None]
+        until_met = np.where(np.arange(main.shape[2]) < readings["meets"][..., None], main, -1)
+        are_alike = ((until_met == readings["types"]).all(2) | (readings["meets"] == 0)).all(1)
+        free = ~is_topic
+        for topic in np.flatnonzero(used.any(0)):
+            free, distance = np.where(are_alike[:, None], ~is_topic, free), self._distance[topic]
+            nearer, classes = distance < distance[:, None], readings["classes"][:, topic, :, None]
+            # `the state of Texas`, `the Red river`
+            covered[(classes[:, 0] & self.class_bits > 0) & self._is_beside[topic]] = 1
+            for hop, types in enumerate(readings["types"][:, topic].T):
+                if not (is_step := types >= 0).any():
+                    break
+                similarity = self._similarity[types] * is_step[:, None]
+                of_class = classes[:, hop + 1] & self.class_bits > 0
+                naming = np.maximum(similarity, _BY_CLASS * of_class) * free
+                passed_over = ((self.wanted - calls(covered)).clip(0) * free) @ nearer.T
+                costs = _UNNAMED_COST * (1 - naming) + _ORDER_COST * passed_over
+                word = costs.argmin(1)
+                named, is_blank = naming[rows, word], readings["blank"][:, topic, hop + 1]
+                step = np.where(is_blank & (named < NAMED), 0, costs[rows, word]) + _STEP_COST
+                backwards = types % 2 != (0 if hop else self._is_tail[topic, types // 2])
+                # Of steps that only a class names, the one to more members is the more general.
+                merit = 0.01 * np.log1p(readings["sizes"][:, topic, hop + 1])
+                merit += 0.05 * self._is_echoed[types]
+                by_class = of_class[rows, word] & (named > 0)
+                step += np.where(
+                    by_class, 0.1 - merit, backwards * (0.01 if hop else _DIRECTION_COST)
+                )
+                cost += is_step * step
+                support = np.where(is_step & ~is_blank, np.minimum(support, named), support)
+                apart = abs(np.arange(len(distance)) - word[:, None])
+                is_claimed = (apart <= 1) & (np.where(apart, similarity, naming) > 0)
+                free &= ~(is_claimed & is_step[:, None])
+                # `the father of her father` takes two steps, and `the year of release` one.
+                covered = np.maximum(covered, similarity * ~(self._repeats[word] & free))
+                is_open = of_class & (covered < 1)
+                covered[rows, np.where(is_open, distance, np.inf).argmin(1)] += is_open.any(1)
+        for keys, selections in zip(readings["keys"].T, readings["selections"].T, strict=True):
+            naming = self._similarity[keys] * (selections[:, None] > 0)
+            cost += _STEP_COST * (selections > 0) + _UNNAMED_COST * (selections >= MOST)
+            covered = np.maximum(covered, naming)
+            is_counted = (selections >= MOST) * readings["covered"]
+            covered[is_counted[:, None] & self.class_bits > 0] = 1
+        cost += _STEP_COST * readings["counts"]
+        return Claims(cost, covered, support)
+
+
+def _superlatives(words: list[str], lexicon: Lexicon) -> list[int]:
+    """The places of such words as `widest`, but not `forest`."""
+    found = [p for p, word in enumerate(words) if SUPERLATIVE.fullmatch(word)]
+    if not found:
+        return []
+    (vectors, _), (poles, _) = lexicon.look_up(
+        [[words[p] for p in found], ["greatest", "smallest"]]
+    )
+    return [
+        p for p, cosines in zip(found, vectors @ poles.T, strict=True) if max(cosines) > _DEGREE
+    ]
+
+
+def calls(similarity: np.ndarray | float) -> np.ndarray:
+    """How strongly a word of this similarity calls for a step."""
+    return np.maximum((similarity - FAINT) / (1 - FAINT), 0)
