@@ -25,7 +25,7 @@ from graphqa import Example, Run
 from graphqa.metrics.scoring import score_predictions
 
 METAQA = DATA / "metaqa"
-FEW, MANY, SAMPLE = 300, 4500, 1000
+FEW, MANY, SAMPLE = 300, 3000, 1000
 
 _scratch = tempfile.TemporaryDirectory()
 Rows = Iterator[list[str]]

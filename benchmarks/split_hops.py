@@ -19,10 +19,12 @@ import numpy as np
 
 import graphqa
 from benchmarks.common import DATA, WORK, built, fitted, kept, print_tables, race, written
+from benchmarks.metaqa import train
 from graphqa.example import canonical
 from graphqa.metrics.scoring import score_predictions
 
 SIZES = {"train": 500, "dev": 200}
+ANSWERED = 100  # the first so many of dev are also read
 Triple = tuple[str, str, str]
 Rows = Iterator[list[str]]
 
@@ -87,9 +89,9 @@ def _indexed(folder: Path, triples: list[Triple]) -> Path:
 
 @cache
 def retriever() -> Path:
-    train = split("train")
-    sources = {"corpus": train.corpus, "knowledge": train.knowledge}
-    store = built("split-hops-store", train.questions, recipe="retriever", **sources)
+    own = split("train")
+    sources = {"corpus": own.corpus, "knowledge": own.knowledge}
+    store = built("split-hops-store", own.questions, recipe="retriever", **sources)
     return fitted("split-hops-run", store, init="graph", settings={"epochs": 3})
 
 
@@ -139,21 +141,20 @@ def finding() -> Rows:
 
 def answers() -> Rows:
     dev, reader = split("dev"), graphqa.Run.load("pretrained")
+    lines = dev.questions.read_text().splitlines(keepends=True)[:ANSWERED]
+    asked = written(dev.questions.with_name("answered.jsonl"), "".join(lines))
+
+    def row(label: str, predictions: list[graphqa.Prediction]) -> list[str]:
+        scores = score_predictions(predictions, [*graphqa.read_examples(asked)], meteor=False)
+        kinds = [scores, *scores["by_type"].values()]
+        declined = 100 * np.mean([bool(prediction.declined) for prediction in predictions])
+        return [label, *(f"{own['f1']:.1f}" for own in kinds), f"{declined:.1f}"]
+
     for label, arguments in rivals():
         if "hybrid" not in label:
-            scores = graphqa.evaluate(reader, dev.questions, **arguments)
-            kinds = [scores, *scores["by_type"].values()]
-            yield [label, *(f"{own['f1']:.1f}" for own in kinds), f"{scores['declined']:.1f}"]
-    graph, examples = (
-        graphqa.KnowledgeGraph.load(dev.knowledge),
-        graphqa.read_examples(dev.questions),
-    )
-    found = [(graphqa.ask_knowledge(e.question, graph).answer, e) for e in examples]
-    predictions = [graphqa.Prediction(e.id, answer or "") for answer, e in found]
-    scores = score_predictions(predictions, [example for _, example in found])
-    declined = 100 * np.mean([answer is None for answer, _ in found])
-    kinds = [scores, *scores["by_type"].values()]
-    yield ["triples alone", *(f"{own['f1']:.1f}" for own in kinds), f"{declined:.1f}"]
+            yield row(label, graphqa.predict(reader, asked, **arguments))
+    untrained = train([*graphqa.read_examples(asked)], dev.knowledge, learned=False)
+    yield row("triples alone", graphqa.predict(untrained, asked))
 
 
 def speed() -> Rows:
@@ -185,7 +186,7 @@ def _search(corpus: graphqa.Corpus, examples: list[graphqa.Example]) -> None:
 
 
 if __name__ == "__main__":
-    title = f"2Wiki with one hop in triples, {SIZES['dev']} questions of dev"
+    title = "2Wiki's dev with one hop in triples"
     print_tables(
         {
             "finding": (title, ["sources", "both hops in the first 2", "in the first 5"], finding),

@@ -111,7 +111,8 @@ def _read_table(
                     cells[place] = _in_space(cells[place], space, conceptnet)
                 triple = _to_triple(cells, columns, english, decimal_commas)
                 if triple and is_rdf:
-                    triple = Triple(*map(term_of_cell, triple[:3]), triple.weight)
+                    head, relation, tail = map(term_of_cell, triple[:3])
+                    triple = Triple(head, relation, tail, triple.weight)
             except ValueError as error:
                 raise _bad_line(path, number, f"{error}. Mend or remove the line") from None
             if triple is None:

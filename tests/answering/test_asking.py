@@ -295,7 +295,7 @@ def test_a_question_to_triples(cli, tmp_path):
         main, ["ask", *map(str, command[2:]), "--json"], f"{command[1]}\nHm?"
     )
     assert [json.loads(line)["answered"] for line in lines.stdout.splitlines()] == [True, False]
-    cli(*command, EXAMPLES, "--html", "a.html", fails="no use for .*notes.*--html")
+    cli(*command, "mistyped", "--html", "a.html", fails="no use for .*mistyped.*--html")
 
 
 def test_mistakes_get_one_message(cli, tmp_path):
