@@ -166,7 +166,7 @@ class EvidenceBuilder(GraphBuilder):
         document, spans = example.documents[doc], content_spans(example, doc)
         text = self._read(document.content, first=len(document.content) - len(document.text))
         cuts, last = [0], ""
-        for number, (start, end) in enumerate(spans):
+        for number, (start, end) in enumerate(spans if "\n\n" in document.text else ()):
             if not number or document.content[start - 2 : start] == "\n\n":
                 name = opening_topic(tokenize(document.content[start:end][:_OPENING_CHARACTERS]))
                 if " " in name:  # any sentence begins with one capital
