@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import accumulate
 
 import torch
 
@@ -17,6 +18,7 @@ from benchmarks.common import DATA
 from graphqa import Document, Example, read_examples
 from graphqa.answering.retrievers import chain_to_read, open_retriever
 from graphqa.corpus.source import Source
+from graphqa.graphs.evidence import spans_of
 from graphqa.text.names import title_name
 
 # Each file, and how many of its questions are held out.
@@ -26,6 +28,7 @@ MULTI_HOP = {
     "hotpotqa": ("hotpotqa/train.json.gz", 120),
 }
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+_MEASURES = ("cost", "length", "weight", "size", "score", "votes", "budget", "age", "port", "rank")
 _NOUNS = ("place", "one", "country", "person", "city", "group", "organization", "region")
 
 
@@ -98,7 +101,61 @@ def questions() -> tuple[dict[str, list[Example]], dict[str, list[Example]]]:
     _, kept = _apart(kept, lambda e: e.documents[0].text, 90)
     train["narrativeqa"], held["narrativeqa"] = kept[:500], others[:60]
     train["wikihop"] = [Pool([e]).chain(e, 5) for e in shuffled("wikihop/train.json")[80:180]]
-    return train, held
+    return train | drills(), held
+
+
+def drills() -> dict[str, list[Example]]:
+    """Questions that only a link, or a table's header, can settle. Retrieved chains have few."""
+    path, held_out = MULTI_HOP["2wiki"]
+    examples, draw = shuffled(path)[held_out:], random.Random(0)
+    return {
+        "decoyed": [*decoyed(examples, draw)],
+        "priced": [*tabulated(examples, draw, 240, numbers=True)],
+    }
+
+
+def decoyed(examples: Sequence[Example], draw: random.Random) -> Iterator[Example]:
+    """Questions of two hops, beside a passage that states the same relation of someone else."""
+    by_relation = defaultdict(list)
+    for example in examples:
+        if len(example.supporting) == 2 and "comparison" not in example.question_type:
+            by_relation[example.supporting_triples[-1][1]].append(example)
+    for alike in by_relation.values():
+        for example in alike if len(alike) > 3 else ():
+            asked, own = {*example.question.lower().split()}, _abridged(example)
+            rivals = [_abridged(other) for other in draw.sample(alike, 3) if other != example]
+            rival = max(rivals, key=lambda pair: len(asked & {*" ".join(pair[1][1]).split()}))
+            if own[1] == rival[1] or example.answers[0] in " ".join(rival[1][1]):
+                continue
+            rest = [own[1], rival[1], *rival[: draw.random() < 0.25]]
+            chain = [own[0], *draw.sample(rest, len(rest))]
+            if draw.random() < 0.25:
+                draw.shuffle(chain)
+            titled = draw.random() < 0.7
+            yield Example(
+                id=f"{example.id} decoyed",
+                question=example.question,
+                documents=[Document(title=t * titled, text=" ".join(s)) for t, s, _ in chain],
+                answers=example.answers,
+                supporting=[*map(chain.index, own)],
+                supporting_facts=[(chain.index(doc), at) for doc in own for at in doc[2]],
+                sentence_starts=[
+                    [*accumulate((len(text) + 1 for text in texts[:-1]), initial=0)]
+                    for _, texts, _ in chain
+                ],
+            )
+
+
+def _abridged(example: Example) -> list[tuple[str, list[str], list[int]]]:
+    """For each hop: its title, its first and its supporting sentences, and which those are."""
+    hops = []
+    for doc in dict.fromkeys([*(doc for doc, _ in example.supporting_facts), *example.supporting]):
+        document, spans = example.documents[doc], spans_of(example, doc)
+        facts = [at for own, at in example.supporting_facts if own == doc and at < len(spans)]
+        kept = sorted({0, *facts})
+        texts = [document.text[slice(*spans[at])] for at in kept]
+        hops.append((document.title, texts, [*map(kept.index, facts)]))
+    return hops
 
 
 def composed(
@@ -131,8 +188,10 @@ def composed(
         )
 
 
-def tabulated(examples: Sequence[Example], draw: random.Random, count: int) -> Iterator[Example]:
-    """Questions to tables and lists, which are made of 2Wiki's triples."""
+def tabulated(
+    examples: Sequence[Example], draw: random.Random, count: int, numbers: bool = False
+) -> Iterator[Example]:
+    """Questions to tables and lists of 2Wiki's triples. With `numbers`, to Markdown tables."""
     facts = defaultdict(dict)
     for example in examples:
         for heads, relation, tails in example.supporting_triples:
@@ -142,8 +201,15 @@ def tabulated(examples: Sequence[Example], draw: random.Random, count: int) -> I
         columns, size = draw.sample(relations, draw.randint(1, 4)), draw.randint(3, 9)
         names = draw.sample(sorted(facts[columns[0]]), size)
         values = [draw.sample(sorted(set(facts[column].values())), size) for column in columns]
+        for measure in draw.sample(_MEASURES, draw.randint(1, 2)) if numbers else ():
+            columns.insert(at := draw.randint(0, len(columns)), measure)
+            values.insert(at, [*map(str, draw.sample(range(1, 10 ** draw.randint(2, 4)), size))])
         rows = list(zip(names, *values, strict=True))
-        if number % 2:
+        if numbers:
+            table = [("Name", *map(str.capitalize, columns)), *rows[:4]]
+            rows, lines = rows[:4], [f"| {' | '.join(row)} |" for row in table]
+            lines[1:1] = ["|---" * len(table[0]) + "|"] * (number % 2)
+        elif number % 2:
             table = [("Name", *map(str.capitalize, columns)), *rows]
             lines = [" | ".join(row) for row in table]
         else:

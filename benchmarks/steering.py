@@ -18,7 +18,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from benchmarks.answers import POOLED, corpus
 from benchmarks.common import WORK, conceptnet_index, kept, paired_interval, print_table
 from benchmarks.evidence_data import shuffled
-from benchmarks.train_evidence import question_file, trained
+from benchmarks.train_evidence import ablated, question_file
 from graphqa import Corpus, Example, Reading, Run, read_examples
 from graphqa.answering.evidence import EvidenceScorer, EvidenceScores
 from graphqa.answering.retrievers import chain_to_read
@@ -119,11 +119,11 @@ def strength_rows(count: int):
 
 @cache
 def variants() -> dict[str, list[EvidenceScorer]]:
-    """The first seed is the network that ships."""
-    runs = ["evidence", *map(trained, SEEDS[1:])]
+    runs = [*map(ablated, SEEDS)]
     return {
-        "steered": [EvidenceScorer(run) for run in runs],
-        "no edges": [EvidenceScorer(trained(seed, edges=False)) for seed in SEEDS],
+        "shipped": [EvidenceScorer()],
+        "with edges": [EvidenceScorer(run) for run in runs],
+        "no edges": [EvidenceScorer(ablated(seed, edges=False)) for seed in SEEDS],
         "with ConceptNet": [EvidenceScorer(run, conceptnet_index()) for run in runs],
     }
 
@@ -131,8 +131,9 @@ def variants() -> dict[str, list[EvidenceScorer]]:
 def variant_scores(example: Example) -> list[float]:
     """With no prior, and then with each seed of each variant. The first one cuts the prompt."""
     blind, documents, guides = example.without_gold(), range(len(example.documents)), []
-    for scorers in variants().values():
-        graph = scorers[0].run.builder.graph(blind)
+    plain, *_, joined = (scorers[0].run.builder for scorers in variants().values())
+    graphs = [plain.graph(blind)] * 3 + [joined.graph(blind)]
+    for graph, scorers in zip(graphs, variants().values(), strict=True):
         guides += [EvidenceScores(each.run.model, graph, blind, documents) for each in scorers]
     prompt, parts, _ = fit_prompt(reader(), blind, documents, guides[0])
     strength = reader().settings.steering
@@ -148,8 +149,9 @@ def shared_words(example: Example) -> float:
 
 
 def ablation_row(name: str, scores: np.ndarray) -> tuple:
-    plain, full, edgeless, with_paths = parts = np.split(scores.T, range(1, 8, len(SEEDS)))
-    pairs = (full, plain), (full, edgeless), (with_paths, full)
+    parts = np.split(scores.T, [1, *range(2, scores.shape[1], len(SEEDS))])
+    plain, shipped, full, edgeless, with_paths = parts
+    pairs = (shipped, plain), (full, edgeless), (with_paths, full)
     means = (f"{part.mean():.1f}" for part in parts)
     return name, len(scores), *means, *(paired_interval(*pair) for pair in pairs)
 
@@ -201,7 +203,7 @@ def time_rows(count: int):
     yield "held out", len(seconds), *(f"{mean:.0f}" for mean in means), f"{sum(parts) / plain:.2f}"
 
 
-ABLATIONS = ["steering=0", "steered", "no edges", "with ConceptNet"]
+ABLATIONS = ["steering=0", "shipped", "with edges", "no edges", "with ConceptNet"]
 ABLATIONS += ["gain of steering", "share of the edges", "gain of ConceptNet"]
 TABLES = {
     "strength": ("Held-out training questions", [*map(str, STRENGTHS)], strength_rows),

@@ -8,11 +8,13 @@ from pathlib import Path
 import graphqa
 from benchmarks.common import WORK, built, conceptnet_index, fitted
 from benchmarks.evidence_data import questions
-from graphqa import Example
+from graphqa import Example, GraphDataset
 from graphqa.storage.formats import WEIGHTS
 from graphqa.training.trained import SHIPPED
 
 FOLDER = WORK / "evidence"
+DRILLS = ("decoyed", "priced")
+BRIEFLY = {"epochs": 2, "halve_every": 1, "holdout": 0}
 
 
 @graphqa.register_format("chains")
@@ -46,8 +48,24 @@ def store(part: str) -> Path:
     return built(f"evidence-{part}", question_file(part), **options)
 
 
-def trained(seed: int = 0, **settings: object) -> Path:
-    return fitted("evidence", store("train"), valid=store("held"), seed=seed, settings=settings)
+def graphs(drills: bool, every: int) -> GraphDataset:
+    """With or without the drills, and one in so many of the other training questions."""
+    whole = GraphDataset(store("train"), edges=False)
+    is_drill = [whole.example(at).id.startswith(DRILLS) for at in range(len(whole))]
+    return whole[[at for at, yes in enumerate(is_drill) if (drills if yes else at % every == 0)]]
+
+
+def trained() -> Path:
+    """First on the real questions, and then on the drills among a third of those."""
+    first = fitted("evidence", graphs(False, 1), valid=store("held"), seed=0)
+    return fitted(
+        "evidence", graphs(True, 3), init=first, settings=BRIEFLY | {"learning_rate": 3e-3}
+    )
+
+
+def ablated(seed: int, edges: bool = True) -> Path:
+    """A network that is cheap enough to be trained many times."""
+    return fitted("evidence", graphs(True, 4), seed=seed, settings=BRIEFLY | {"edges": edges})
 
 
 def ship(run: Path) -> None:
