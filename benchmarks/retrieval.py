@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch_geometric.loader import DataLoader
 
 import graphqa
 from benchmarks import train_retriever
@@ -25,11 +27,12 @@ from benchmarks.fields import FIELDS, question_sets
 from benchmarks.retriever_data import field_corpus, field_examples, store, typed
 from graphqa.corpus.gold import GoldPassages
 from graphqa.corpus.index import CorpusIndex
+from graphqa.training.trained import SHIPPED
 
 POOLED = {"musique": "musique", "2wiki": "2wikimultihopqa", "hotpotqa": "hotpotqa"}
 RETRIEVERS = ["bm25", "dense", "hybrid", "graph"]
 GROUPS = ["sentence_*", "phrase_*", "vector_*", "document_*", "name_*", "meaning_*", "walk_*"]
-GROUPS += ["refers_to", "siblings", "similar"]
+GROUPS += ["siblings", "similar"]
 
 Asked = tuple[Path, list[graphqa.Example]]  # a corpus, and its questions
 
@@ -109,20 +112,21 @@ def held_out_stores() -> list[list[Path]]:
 
 
 def ablations() -> Iterator[list[str]]:
-    """The second fit is repeated without each group, on which the others can then make up."""
-    start, stores = train_retriever.general(), held_out_stores()
+    """The network trains on for an epoch without each group, so that the others can make up."""
+    start, stores = train_retriever.mixed(train_retriever.general()), held_out_stores()
     changes = {f"nothing, seed {seed}": {"seed": seed} for seed in (0, 1)}
     for label, change in (changes | {group: {"ignore": group} for group in GROUPS}).items():
-        run = train_retriever.mixed(start, **change)
-        yield _row(label, [stored_recall(run, each) for each in stores])
+        run = train_retriever.mixed(start, share=0.2, epochs=1, learning_rate=1e-3, **change)
+        recall = _row(label, [stored_recall(run, each) for each in stores])
+        yield [*recall, f"{np.mean([_loss(run, each) for each in stores]):.2f}"]
 
 
 def left_out() -> Iterator[list[str]]:
+    """The shipped network has itself seen no conversation."""
     start, tests = train_retriever.general(), [stores_of("test", field(name)) for name in FIELDS]
-    runs = [
-        train_retriever.mixed(start, [f for f in FIELDS[:3] if f != name], True) for name in FIELDS
-    ]
-    yield _row("that field left out", [*map(stored_recall, runs, tests)])
+    others = [[other for other in FIELDS[:3] if other != name] for name in FIELDS[:3]]
+    runs = [*(train_retriever.mixed(start, rest, share=0.5) for rest in others), SHIPPED["graph"]]
+    yield _row("graph, with that field left out", [*map(stored_recall, runs, tests)])
 
 
 def edges() -> Iterator[list[str]]:
@@ -146,6 +150,14 @@ def own_set() -> Iterator[list[str]]:
     for label, run in runs.items():
         scores = graphqa.evaluate(run, folder, split="test", corpus=corpus)
         yield [label, *(f"{scores[name]:.1f}" for name in ("ndcg_at_10", "mrr", "recall_at_5"))]
+
+
+def _loss(run: Path, stores: Sequence[Path]) -> float:
+    """It is less noisy than recall."""
+    model = graphqa.Run.load(run).model.eval()
+    graphs = [graph for folder in stores for graph in graphqa.GraphDataset(folder)]
+    with torch.inference_mode():
+        return float(torch.cat([model(batch, []) for batch in DataLoader(graphs, 64)]).mean())
 
 
 @cache
@@ -179,7 +191,7 @@ TABLES = {
     "edges": ("Recall at 5 without what the network makes of edges", ["", *POOLED, *FIELDS], edges),
     "ablations": (
         "Recall at 5 on held-out training questions",
-        ["without", *FIELDS, "mean"],
+        ["without", *FIELDS, "mean", "loss"],
         ablations,
     ),
     "own-set": ("SciFact's test claims", ["", "nDCG at 10", "MRR", "recall at 5"], own_set),

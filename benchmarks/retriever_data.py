@@ -11,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 import graphqa
 from benchmarks.common import DATA, WORK, built, indexed, written
 from benchmarks.fields import json_lines, page, question_sets
@@ -29,7 +31,7 @@ WIKIPEDIA = [
 ]
 # How many questions of each field are taken. News has few, so each is asked several times.
 FIELDS = {"news": 860, "regulation": 1800, "science": 800}
-_GENERATED = 2400
+_GENERATED, _ECHOES = 2400, {"untitled": 1000, "titled": 400}
 _FOLDER = WORK / "retriever"
 
 
@@ -122,6 +124,16 @@ def wikipedia_stores() -> list[Path]:
     ]
 
 
+def echo_stores() -> list[Path]:
+    """Without these, the network takes any long question for a chain, and passes over the second
+    likeliest passage for one that the first leads to."""
+    corpora = wikipedia_corpora()
+    return [
+        store(f"echoes-{name}", _echoes(CorpusIndex.load(corpora[name]), count), corpora[name], 0.1)
+        for name, count in _ECHOES.items()
+    ]
+
+
 def parted_corpora() -> dict[str, tuple[Path, list[Example]]]:
     """Documents of several passages, whose gold is a sentence."""
     draw = random.Random(0)
@@ -148,6 +160,30 @@ def general_stores() -> list[Path]:
         store(name, examples, corpus) for name, (corpus, examples) in parted_corpora().items()
     ]
     return wikipedia_stores() + parted
+
+
+def _echoes(index: CorpusIndex, count: int) -> list[Example]:
+    """Long questions of one hop: phrases of a passage, among phrases of the passages most like it."""
+    draw, found = random.Random(0), []
+
+    def phrases(number: int, count: int) -> list[str]:
+        parts = list(sentences(index.passage(number)[1].text))
+        first = draw.randrange(len(parts))
+        words = " ".join(parts[first : first + 2]).split()
+        starts = [draw.randrange(len(words)) for _ in range(count)]
+        return [" ".join(words[at : at + draw.randint(1, 4)]).strip(".,") for at in starts]
+
+    for number in draw.sample(range(len(index)), count):
+        nearest = index.vectors.nearest(index.vectors.rows(np.array([number]))[0], 12).tolist()
+        parts = phrases(number, draw.randint(2, 4))
+        for other in draw.sample([n for n in nearest if n != number], draw.randint(3, 6)):
+            parts += phrases(other, 1)
+        draw.shuffle(parts)
+        passage = index.passage(number)[1]
+        gold = Document(title=passage.title, text=passage.text)
+        question = f"What {' '.join(parts)}?"
+        found.append(Example(id=str(number), question=question, documents=[gold], supporting=(0,)))
+    return found
 
 
 def _handful(example: Example, draw: random.Random) -> Example:

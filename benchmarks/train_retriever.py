@@ -1,7 +1,7 @@
 """Trains the retriever that ships: `python -m benchmarks.train_retriever [synonyms]`.
 
 A first fit learns chains on Wikipedia, stories and articles. A second starts from its weights, and
-mixes as many of those questions with news, regulation and science. No conversation is trained on.
+adds news, regulation, science and generated questions of one hop. No conversation is trained on.
 """
 
 import json
@@ -23,7 +23,7 @@ from torch_geometric.data import Data
 
 import graphqa
 from benchmarks.common import kept
-from benchmarks.retriever_data import FIELDS, field_store, general_stores, wikipedia
+from benchmarks.retriever_data import FIELDS, echo_stores, field_store, general_stores, wikipedia
 from graphqa.corpus import synonyms
 from graphqa.corpus.embedder import DEFAULT_ENCODER, load_embedder
 from graphqa.corpus.terms import FLAG_BITS, encode, is_term
@@ -32,7 +32,7 @@ from graphqa.training.trained import SHIPPED
 
 _FIRST = {"holdout": 0, "epochs": 4, "halve_every": 1, "dropout": 0.1}
 _SECOND = _FIRST | {"epochs": 2, "learning_rate": 2e-3}
-_general_stores = cache(general_stores)
+_general_stores, _echo_stores = cache(general_stores), cache(echo_stores)
 
 
 @cache
@@ -56,15 +56,22 @@ def mixed(
     start: Path,
     fields: Iterable[str] = FIELDS,
     held_out: bool = False,
+    share: float = 1,
     seed: int = 0,
     **settings: Any,
 ) -> Path:
-    """With `held_out` it also trains on the questions that settings were chosen on."""
+    """With `held_out` it also trains on the questions that settings were chosen on.
+
+    Args:
+        share: Of the first fit's questions, which keep the network from forgetting chains.
+    """
     stores = [field_store(field, held) for field in fields for held in {False, held_out}]
+    stores += _echo_stores()
     graphs = [graph for store in stores for graph in useful(store)]
     earlier = [graph for store in _general_stores() for graph in useful(store)]
-    graphs += random.Random(seed).sample(earlier, len(earlier) // 2)
-    return fitted_on("mixed", stores, graphs, init=start, settings=_SECOND | settings, seed=seed)
+    graphs += random.Random(seed).sample(earlier, int(share * len(earlier)))
+    name, settings = f"mixed-{share}", _SECOND | settings
+    return fitted_on(name, stores, graphs, init=start, settings=settings, seed=seed)
 
 
 def write_synonyms(count: int = 12_000, channels: int = 96) -> None:

@@ -83,7 +83,9 @@ def search(
         source = click.style(printable(hit.source + place), fg="cyan")
         say(f"{rank}. {printable(hit.document.title)}  {source}")
         if hit.reached_from is not None:
-            way = f"over {printable(hit.via)}" if hit.via else "in the same document"
+            way = (
+                f"over {printable(hit.via)}" if hit.via else "as its neighbour in place or meaning"
+            )
             say(click.style(f"   reached from {hit.reached_from + 1}, {way}", dim=True))
         say(indent(printable(hit.text), "   "), "")
     if not hits:

@@ -22,7 +22,7 @@ class Hit:
         probability: That the answer rests on it, from a trained retriever.
         reached_from: The position in the results of the passage that led to it, or `None` if the
             question itself did.
-        via: The entity that both name; empty if they are only neighbours in one document.
+        via: The entity that both name; empty if they are only near in place or in meaning.
         id: The one that its collection gave it, or else one that lasts while its text does.
     """
 

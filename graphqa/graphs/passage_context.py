@@ -1,9 +1,6 @@
 """What a passage's phrases, its document and the other passages found say of it, and the edges
 that documents have besides their entities."""
 
-import re
-from collections import defaultdict
-
 import numpy as np
 
 from graphqa.corpus.query import Query
@@ -16,7 +13,6 @@ _AROUND = 100  # so many passages on either side stand for a long document
 _LONGEST_QUESTION = 128  # words, for its phrases
 _PART = 5  # terms that make one part of a question
 _FEEDBACK, _SIMILAR, _SIBLINGS = 3, 2, 3
-_SECTION_NUMBER = re.compile(r"(?<![\d.])\d{1,3}(?:\.\d{1,3})+")
 
 
 def with_gaps(columns: Columns) -> Columns:
@@ -77,26 +73,20 @@ def document_features(query: Query, passages: np.ndarray) -> Columns:
 def context_edges(query: Query, passages: np.ndarray, cosines: np.ndarray) -> dict[str, np.ndarray]:
     """For each type, a matrix of whether one passage leads to another.
 
-    `refers_to` follows a cross-reference such as "see Rule 3.2", `siblings` joins the neighbouring
-    records of a collection that share a field's value, and `similar` those nearest in meaning.
+    `siblings` joins the neighbouring records of a collection that share a field's value, and
+    `similar` those nearest in meaning.
     """
-    found = [query.index.passage(number)[1] for number in passages.tolist()]
-    refers, siblings, similar = np.zeros((3, len(found), len(found)), bool)
-    numbered = defaultdict(list)
-    for node, passage in enumerate(found):
-        for opening in (passage.text, *passage.headings[-1:], *dict(passage.fields).values()):
-            if number := _SECTION_NUMBER.match(opening):
-                numbered[number[0]].append(node)
-    for node, passage in enumerate(found if numbered else ()):
-        for number in _SECTION_NUMBER.findall(passage.text, 1):
-            refers[node, numbered.get(number, [])] = True
-    for one, other in np.argwhere(abs(passages[:, None] - passages) <= _SIBLINGS).tolist():
-        apart = found[one].document != found[other].document
-        siblings[one, other] = apart and not {*found[one].fields}.isdisjoint(found[other].fields)
-    nearest = np.argsort(-cosines + 9 * np.eye(len(found)), axis=1)[:, :_SIMILAR]
+    siblings, similar = np.zeros((2, len(passages), len(passages)), bool)
+    documents = query.index.documents[passages]
+    near = (abs(passages[:, None] - passages) <= _SIBLINGS) & (documents[:, None] != documents)
+    nodes = np.flatnonzero(near.any(1)).tolist()
+    fields = {node: {*query.index.passage(passages[node])[1].fields} for node in nodes}
+    for one, other in np.argwhere(near).tolist():
+        siblings[one, other] = bool(fields[one] & fields[other])
+    itself = np.eye(len(passages), dtype=bool)
+    nearest = np.argsort(-cosines + 9 * itself, axis=1)[:, :_SIMILAR]
     np.put_along_axis(similar, nearest, bool(len(query.vector)), axis=1)
-    edges = {"refers_to": refers, "siblings": siblings, "similar": similar}
-    return {name: matrix & ~np.eye(len(found), dtype=bool) for name, matrix in edges.items()}
+    return {"siblings": siblings, "similar": similar & ~itself}
 
 
 def pair_features(

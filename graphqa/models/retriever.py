@@ -147,7 +147,8 @@ class PassageRetriever(NodeScorer):
                 columns = weights[layer].unbind(axis)
                 known, nothing = dict(zip(old, columns, strict=False)), torch.zeros_like(columns[0])
                 named = [known.get(name, nothing) for name in self.reads[field]]
-                weights[layer] = torch.stack([*named, *columns[len(old) :]], axis)
+                named += columns[len(old) :]
+                weights[layer] = torch.stack(named, axis) if named else ours[layer]
         self.load_state_dict(weights, strict=False)
 
     def _ways(

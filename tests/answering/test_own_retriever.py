@@ -116,6 +116,13 @@ def test_init_starts_from_the_shipped_weights_whatever_is_added(folder, tmp_path
             graphqa.fit(folder / "store", tmp_path / "other", init="graph", settings=settings)
 
 
+def test_init_may_leave_out_all_the_features_of_a_field(folder, tmp_path):
+    settings = {"epochs": 1, "ignore": "walk_*"}
+    graphqa.fit(folder / "store", tmp_path / "run", init="graph", settings=settings)
+    hits = graphqa.Corpus(folder / "corpus", retriever=tmp_path / "run").search(QUESTION)
+    assert hits[0].probability > hits[-1].probability
+
+
 def test_a_run_reads_only_the_features_that_it_names(folder, tmp_path):
     run = graphqa.fit(folder / "store", tmp_path / "run", settings={"ignore": "odd,cosine*,shares"})
     graph = graphqa.GraphDataset(folder / "store")[0]
