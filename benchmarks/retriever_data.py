@@ -163,7 +163,7 @@ def general_stores() -> list[Path]:
 
 
 def _echoes(index: CorpusIndex, count: int) -> list[Example]:
-    """Long questions of one hop: phrases of a passage, among phrases of the passages most like it."""
+    """Long questions of one hop: phrases of a passage, among those of the passages like it."""
     draw, found = random.Random(0), []
 
     def phrases(number: int, count: int) -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from graphqa.answering.pipeline import Pipeline
-from graphqa.answering.retrievers import BASELINES
+from graphqa.answering.retrievers import BASELINES, is_retriever
 from graphqa.answering.run import Run, open_run
 from graphqa.corpus.filters import Where
 from graphqa.corpus.live import LiveIndex
@@ -57,6 +57,9 @@ def open_pipeline(
 ) -> Pipeline:
     """`run` may also name a baseline, which only finds passages."""
     changes = dict(settings or {})
+    needs_corpus = "That run reads triples only beside a corpus. Pass --corpus too."
+    if knowledge is not None and run in (*BASELINES, "pretrained"):
+        raise GraphQAError(needs_corpus)
     if run in BASELINES:
         if retriever is not None or changes or conceptnet:
             raise GraphQAError(
@@ -67,6 +70,8 @@ def open_pipeline(
     if knowledge is not None:
         changes["knowledge"] = knowledge
     opened = open_run(run, with_index(run, changes, conceptnet), device)
+    if knowledge is not None and is_retriever(opened):
+        raise GraphQAError(needs_corpus)
     reads_paths = isinstance(opened.model, GraphReader) or "conceptnet" in (
         opened.graphs.fingerprints or ()
     )

@@ -34,6 +34,7 @@ from graphqa.storage.files import StrPath
 MAX_SUBJECTS = 10
 _PASSAGES_LINKED, _PASSAGES_REACHED, _FOR_A_NAME, _MOST_MEMBERS = 4, 16, 3, 1000
 _LEAST_CHANCE = 0.02
+_LONGEST_VALUE = 500  # characters that are read. A hit's `triples` hold all.
 _ABOUT = TOPIC | OPENING | IN_TITLE
 _ID = "triples:"
 
@@ -291,6 +292,8 @@ def _tokens(name: str) -> np.ndarray:
 
 
 def _sentence(head: str, relation: str, tail: str) -> str:
+    if len(tail) > _LONGEST_VALUE:
+        tail = tail[:_LONGEST_VALUE] + " …"
     return f"{_plain(head)} {_plain(spaced(relation)).lower()} {_plain(tail)}."
 
 

@@ -131,6 +131,8 @@ def test_the_commands_take_both_and_fit_learns_from_triples(sources, write_lines
         [record | {"supporting_triples": [["Lark vase", "painted_by", "Mira Holt"]]}]
     )
     assert json.loads(cli("evaluate", "pretrained", data, *both, "--json").stdout)["f1"] == 100
+    for run in ("graph", "bm25", "pretrained"):
+        cli("evaluate", run, data, *both[2:], fails="Pass --corpus too")
     cli("build-graphs", data, "--recipe", "retriever", *both, "--out", tmp_path / "store")
     [graph] = graphqa.GraphDataset(tmp_path / "store")
     assert sorted(graph.feature("triples")[graph.y > 0].tolist()) == [0, 1]
