@@ -89,12 +89,14 @@ class Reading:
         scores: The log-likelihood of each candidate, from a reader that ranks them.
         probability: That which the model gave to the whole answer, if it is known.
         cut: The answer was stopped at `max_answer_tokens`.
+        compared: If the question compares two things, whether both facts were found.
     """
 
     answer: str
     scores: Sequence[float] | None = None
     probability: float | None = None
     cut: bool = False
+    compared: bool | None = None
 
 
 class Reader(nn.Module, ABC):

@@ -2,6 +2,7 @@ import pytest
 
 from graphqa import Document, Example, Prompt, Reader, ReaderSettings, Reading, Run
 from graphqa.readers.comparisons import Comparison, compared
+from graphqa.readers.quantities import amount_in
 
 DOCUMENTS = tuple(
     Document(title=title, text=text)
@@ -30,6 +31,8 @@ class Scripted(Reader):
     def reading(self, prompt):
         if not prompt.candidates:
             return Reading(self.facts.pop(0), probability=0.8)
+        if not prompt.passages:  # it is asked what to look up, and takes the last option
+            return Reading("", range(len(prompt.candidates)))
         told = prompt.passages[0].startswith(prompt.candidates[0])
         return Reading("", [self.pull if told else -self.pull, 0])
 
@@ -40,7 +43,7 @@ def answer(reader, question, said, documents=DOCUMENTS):
 
 def test_each_thing_has_its_own_chain():
     found = Comparison.find("Is Low Tide's director older, or Red Kite's?", DOCUMENTS)
-    assert [(name, [own.title for own in chain]) for name, chain in found.sides] == [
+    assert [(name, [own.title for own in chain]) for name, chain, _ in found.sides] == [
         ("Low Tide", ["Low Tide", "Odo Fell"]),
         ("Red Kite", ["Red Kite (film)", "Ada Moss"]),
     ]
@@ -134,3 +137,48 @@ def test_the_default_model_compares_in_either_order(default_run):
         for names in [(right, wrong), (wrong, right)]
     ]
     assert [own.answer for own in default_run.predict(examples)] == [own.id for own in examples]
+
+
+@pytest.mark.parametrize(
+    ("less", "more"),
+    [
+        ("900 g", "1.2 kg"),
+        ("1 h 10 min", "80 minutes"),
+        ("$950,000", "$1.2 million"),
+        ("500 GB", "2 TB"),
+        ("−18 °C", "4 °C"),
+        ("5 ft 9 inches", "1.8 m"),
+    ],
+)
+def test_amounts_are_put_in_one_unit(less, more):
+    first, second = (amount_in(said, f"It has {said}, they say.") for said in (less, more))
+    assert first.unit == second.unit
+    assert first.value < second.value
+
+
+def test_an_amount_has_the_unit_of_the_text_and_must_be_in_it():
+    assert amount_in("12", "It costs 12 euros.").unit != amount_in("12", "It costs $12.").unit
+    assert amount_in("12 kg", "It weighs 120 kg.") is None
+
+
+PLANS = "| plan | price | storage |\n|---|\n| Basic | $5 | 500 GB |\n| Team | $12 | 2 TB |"
+TOWNS = "Harwick has 12,000 inhabitants. Dunmere, on the coast, has 8,500 inhabitants."
+
+
+@pytest.mark.parametrize(
+    ("text", "question", "right"),
+    [
+        (PLANS, "Which has less storage, Team or Basic?", "Basic"),
+        (TOWNS, "Which town has fewer inhabitants, Harwick or Dunmere?", "Dunmere"),
+        (PLANS, "Is Team cheaper than Basic?", "no"),
+    ],
+)
+def test_the_default_model_compares_amounts_within_a_passage(default_run, text, question, right):
+    example = Example(id="1", question=question, documents=(Document(text=text),))
+    assert default_run.predict([example])[0].answer == right
+
+
+def test_the_attribute_need_not_be_the_last_word(default_run):
+    question = "Is the nationality of Ada Moss and Odo Fell the same, in fact?"
+    example = Example(id="1", question=question, documents=DOCUMENTS[2:4])
+    assert default_run.predict([example])[0].answer == "no"
