@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.common import DATA, paired_interval, print_tables, scores_of
 from graphqa import Example, Run, read_examples
 
-_PER_SET = int(os.environ.get("GRAPHQA_QUESTIONS", "40"))
+_PER_SET = int(os.environ.get("GRAPHQA_QUESTIONS", "30"))
 
 
 def sample(name: str) -> list[Example]:
