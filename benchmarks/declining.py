@@ -1,283 +1,261 @@
-"""Whether `ask` is right, and whether it says when it does not know.
+"""Whether `ask` says when it does not know.
 
-`fit` writes the weights of its confidence, from training questions alone. `pooled` and `manuals`
-report on others. Readings are kept in WORK, since they are nearly all of the cost: delete
-WORK/readings after a change to the reader's code.
+`fit` writes the weights of its confidence, from training questions alone. `hops` reports on others.
 """
 
 import json
 import os
 import random
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from itertools import combinations
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from graphqa.corpus.recall import supports
-from sklearn.linear_model import LogisticRegression
+import torch
+from scipy.optimize import minimize
 from sklearn.metrics import roc_auc_score
 
-import graphqa
-from benchmarks.common import DATA, WORK, kept, print_tables
+from benchmarks.common import DATA, WORK, indexed, print_tables
+from benchmarks.evidence_data import MULTI_HOP, shuffled
+from benchmarks.files import (
+    files_corpus,
+    holds_evidence,
+    is_right,
+    labels,
+    reader,
+    table_questions,
+)
 from benchmarks.notes import note_questions
-from graphqa.api.asking import THRESHOLD
-from graphqa.corpus.hits import chain_to_read
-from graphqa.corpus.query import Query
+from benchmarks.retriever_data import wikipedia, wikipedia_corpora
+from graphqa import Document, Example
+from graphqa.answering import confidence
+from graphqa.answering.confidence import Candidate, better
+from graphqa.answering.outcome import THRESHOLD, Question
+from graphqa.answering.pipeline import Pipeline
+from graphqa.answering.reading import ReadingStage
+from graphqa.answering.wording import Words
+from graphqa.corpus.gold import GoldPassages
+from graphqa.corpus.hits import Hit
+from graphqa.corpus.index import CorpusIndex
+from graphqa.corpus.source import Source
 from graphqa.metrics import example_scores
-from graphqa.models.reader import confidence
-from graphqa.readers.prompts import fit_prompt
 
-QUESTIONS = Path(__file__).parent / "questions"
-PER_SET = int(os.environ.get("GRAPHQA_QUESTIONS", "300"))
+POOLED = {"MuSiQue": "musique", "2Wiki": "2wikimultihopqa", "HotpotQA": "hotpotqa"}
+PER_SET = int(os.environ.get("GRAPHQA_QUESTIONS", "20"))
 
-_NODE = Path("/usr/share/doc/nodejs")
-_NODE_PAGES = """SECURITY GOVERNANCE api/corepack api/debugger api/documentation api/intl api/os
-    api/querystring api/repl api/timers api/tracing contributing/backporting-to-release-lines
-    contributing/building-node-with-ninja contributing/collaborator-guide contributing/commit-queue
-    contributing/offboarding contributing/pull-requests contributing/technical-values"""
-MANUALS = {
-    "npm": [Path("/usr/lib/node_modules/npm/docs/content")],
-    "cmake": [Path("/usr/share/cmake-3.25/Help")],
-    "node": [_NODE / f"{page}.md" for page in _NODE_PAGES.split()],
+# The features of each model, with the only sign that each weight may take.
+_MET = {"stated": 1, "covered": 1, "stranded": -1, "unknown": -1, "other_name": -1}
+_MET |= {"relevance": 1, "doubt": -1}
+_SIGNS = {
+    "phrase": _MET
+    | {"answer_probability": 1, "prior": 1, "yes_or_no": -1, "choice": -1, "echo": -1, "whole": -1},
+    "quotation": _MET | {"agreement": 1, "whole": 1},
+    "comparison": {"answer_probability": 1, "covered": 1, "unknown": -1},
+    "answerable": _MET | {"best_relevance": 1, "whole": 1},
 }
-_TRAINING = {
-    "musique": ("musique/sample.jsonl.gz", 20),
-    "2wiki": ("2wiki/train.json.gz", 12),
-    "hotpotqa": ("hotpotqa/train.json.gz", 18),
-}
-_NOTES = 120
-# A longer answer is wrong whatever it holds, or quoting a whole page would always be right.
-_LONGEST = {"how-to": 1500, "list": 3000, "number": 300, "two hops": 300}
+_LACKING = ((), ("doubt",), ("doubt", "answer_probability"))  # what a reader may be unable to give
+_PENALTY = 1.0
 
 
 class Case(NamedTuple):
+    """The two candidates for a question, and which of them are right."""
+
     question: str
-    answer: str | None
-    signs: dict[str, float]
-    right: bool
     answerable: bool
+    wants_quotation: bool
+    phrase: Candidate
+    quotation: Candidate | None
+    right: tuple[bool, bool]
 
     @property
-    def confidence(self) -> float:
-        return 0 if self.answer is None else confidence.confidence(self.signs)
-
-    @property
-    def given(self) -> bool:
-        return self.confidence >= THRESHOLD
-
-
-class Remembering:
-    """The pretrained reader, which reads no prompt twice."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(reader().model.lm, name)
-
-    def read(self, prompts: Sequence[graphqa.Prompt]) -> list[graphqa.Reading]:
-        read = reader().model.lm.read
-        return [graphqa.Reading(**self._known("read", prompts, lambda: vars(read(prompts)[0])))]
-
-    def doubt(self, prompts: Sequence[graphqa.Prompt]) -> list[float]:
-        return self._known("doubt", prompts, lambda: reader().model.lm.doubt(prompts))
-
-    def _known(self, kind: str, prompts: Sequence[Any], measure: Callable[[], Any]) -> Any:
-        [prompt] = prompts
-        name = kept(kind, self.settings.model, self.settings.weights, prompt.text).name
-        if not (path := WORK / "readings" / name).exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(measure()))
-        return json.loads(path.read_text())
-
-
-class Subject(graphqa.Corpus):
-    """A corpus from which passages can be taken out."""
-
-    without: Sequence[int] = ()
-    _reader = Remembering()
-
-    def search(self, question: str, top_k: int = 5, retriever: Any = None) -> list[graphqa.Hit]:
-        return self._retriever(retriever).search(self._index, question, top_k, self.without)
-
-    def unknown_words(self, question: str) -> list[str]:
-        queries = (
-            Query(self._index, w, without=self.without) for w in re.findall(r"\w+", question)
-        )
-        return [own.question for own in queries if len(own.terms) and not len(own.by_bm25(1))]
-
-    def case(self, question: str, is_right: Any, answerable: bool = True) -> Case:
-        attempt = self._attempt(question)
-        right = answerable and attempt.answer is not None and is_right(attempt.answer)
-        return Case(question, attempt.answer, dict(attempt.signs), bool(right), answerable)
+    def given(self) -> tuple[float, bool]:
+        """The confidence of the answer that `ask` chooses, and whether it is right."""
+        chosen = better(self.phrase, self.quotation, self.wants_quotation)
+        return chosen.confidence, self.right[chosen is self.quotation]
 
 
 @cache
-def reader() -> graphqa.Run:
-    return graphqa.Run.load("pretrained")
+def _stages() -> tuple[Pipeline, ReadingStage]:
+    return Pipeline.of_run(reader()), ReadingStage(reader(), None, None, THRESHOLD)
 
 
-def indexed(name: str, paths: Sequence[Path], retriever: str = "graph") -> Subject:
-    """WORK may hold the corpus under this name already; it is not brought up to date."""
-    if not (WORK / name).exists():
-        graphqa.index_documents(paths, WORK / name)
-    return Subject(WORK / name, run=reader(), retriever=retriever)
+def found(source: Source, question: str) -> Question:
+    return _stages()[0].search(source, Example(id="question", question=question))
 
 
-def with_and_without(corpus: Subject, source: Path, count: int) -> Iterator[Case]:
-    """Each question twice: of the whole corpus, and with its supporting passages taken out."""
-    examples = list(graphqa.read_examples(source))
-    random.Random(0).shuffle(examples)
-    for example in examples[:count]:
-
-        def is_right(answer: str, example: graphqa.Example = example) -> bool:
-            return example_scores([answer], [example])[0] >= 50
-
-        corpus.without = ()
-        yield corpus.case(example.question, is_right)
-        corpus.without = [
-            hit.number
-            for gold in (example.documents[position] for position in example.supporting)
-            for hit in corpus.search(gold.content[:2000], 10, "bm25")
-            if supports(hit, gold)
-        ]
-        yield corpus.case(example.question, is_right, answerable=False)
+def case(
+    source: Source, question: str, judge: Callable[[Candidate], bool], answerable=True
+) -> Case:
+    with torch.no_grad():
+        [draft] = _stages()[1].drafts([found(source, question)])
+        candidates = draft.phrase, _stages()[1].quotation(draft)
+    phrase, quotation = (bool(each and judge(each)) for each in candidates)
+    return Case(question, answerable, draft.wants_quotation, *candidates, (phrase, quotation))
 
 
-def labelled(name: str) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (QUESTIONS / f"{name}.jsonl").read_text().splitlines()]
+def gives(example: Example, candidate: Candidate) -> bool:
+    """A phrase is right above an F1 of 50, and a quotation if it holds the answer."""
+    if not any(example.answers):
+        return False
+    if candidate.model != "quotation":
+        return example_scores([candidate.text], [example])[0] > 50
+    asked, quoted = Words.of(example.question), Words.of(candidate.text)
+    return any(
+        quoted.holds(gold) and not asked.holds(gold) for gold in map(Words.of, example.answers)
+    )
 
 
-def matches(label: dict[str, Any], answer: str) -> bool:
-    patterns = (re.search(own, answer, re.IGNORECASE | re.DOTALL) for own in label["patterns"])
-    return len(answer) <= _LONGEST.get(label["kind"], -1) and all(patterns)
+def without_a_hop(index: CorpusIndex, example: Example) -> Source:
+    """The corpus, less one of the question's supporting passages."""
+    gold = GoldPassages(index, example)
+    missing = random.Random(example.id).choice([*gold.grades])
+    return Source(index, without=[n for n in range(len(index)) if missing in gold.held_by(n)])
 
 
-def manual_cases(name: str, retriever: str = "graph") -> Iterator[Case]:
-    for label in labelled(name):
-        corpus = indexed(label["manual"], MANUALS[label["manual"]], retriever)
-        yield corpus.case(
-            label["question"], lambda text, own=label: matches(own, text), bool(label["patterns"])
-        )
+def _kept(name: str, build: Callable[[], Path]) -> CorpusIndex:
+    return CorpusIndex.load(WORK / name if (WORK / name).exists() else build())
+
+
+def file_cases() -> Iterator[Case]:
+    """Every other answerable question is asked again, without the passages that answer it."""
+    index = CorpusIndex.load(files_corpus())
+    passages = [Hit.at(index, number, 0) for number in range(len(index))]
+    for at, label in enumerate(labels("tune")):
+        judge = partial(_holds_facts, label)
+        yield case(Source(index), label["question"], judge, "facts" in label)
+        if "facts" in label and at % 2:
+            last = label | {"evidence": label["evidence"][-1:]}
+            without = [hit.number for hit in passages if holds_evidence(last, [hit])]
+            yield case(Source(index, without=without), label["question"], judge, False)
+
+
+def multi_hop_cases() -> Iterator[Case]:
+    """Those that the evidence network has not learned, whole and with a hop missing."""
+    index = _kept("wikipedia", lambda: wikipedia_corpora()["titled"])
+    known = {example.id for example, _ in wikipedia()}
+    for name, count in (("musique", 5), ("2wiki", 12), ("hotpotqa", 9)):
+        for example in [e for e in shuffled(MULTI_HOP[name][0]) if e.id in known][:count]:
+            yield case(Source(index), example.question, partial(gives, example))
+            judge = partial(_gives_by_more_than_luck, example)
+            yield case(without_a_hop(index, example), example.question, judge, False)
+
+
+def _gives_by_more_than_luck(example: Example, candidate: Candidate) -> bool:
+    is_toss = candidate.features.get("yes_or_no") or candidate.features.get("choice")
+    return not is_toss and gives(example, candidate)
+
+
+def squad_cases() -> Iterator[Case]:
+    for example in shuffled("squad/half-of-dev-v2.json.gz")[:36]:
+        source = Source.of_documents(example.documents)
+        yield case(source, example.question, partial(gives, example), any(example.answers))
+
+
+def table_cases() -> Iterator[Case]:
+    for label, texts in table_questions("tune", "span", 12):
+        source = Source.of_documents([Document(text=text) for text in texts])
+        yield case(source, label["question"], partial(_holds_facts, label))
+
+
+def _holds_facts(label: dict[str, Any], candidate: Candidate) -> bool:
+    return is_right(label, candidate.text)
 
 
 def note_cases() -> Iterator[Case]:
-    for notes, question, gold in note_questions(_NOTES):
-        corpus = Subject(texts=notes, run=reader())
-        yield corpus.case(question, lambda text, gold=gold: gold in text, gold is not None)
+    for notes, question, answer in note_questions(56):
+        example = Example(id="note", question=question, answers=(answer or "",))
+        source = Source.of_documents(notes)
+        yield case(source, question, partial(gives, example), answer is not None)
 
 
-def wikipedia_cases() -> Iterator[Case]:
-    for name, (file, count) in _TRAINING.items():
-        pool = WORK / f"train-{name}.json"
-        if not (WORK / pool.stem).exists():
-            documents = {own for e in graphqa.read_examples(DATA / file) for own in e.documents}
-            pool.write_text(json.dumps([own.model_dump() for own in sorted(documents, key=repr)]))
-        yield from with_and_without(indexed(pool.stem, [pool]), DATA / file, count)
+FIELDS = {
+    "Files": file_cases,
+    "Multi-hop": multi_hop_cases,
+    "Notes": note_cases,
+    "SQuAD 2.0": squad_cases,
+    "TAT-QA": table_cases,
+}
 
 
-def fit_weights(cases: Sequence[Case]) -> dict[str, dict[str, float]]:
-    """One model for each choice of the optional signs, from the cases that have those."""
-    tried, optional, models = [c for c in cases if c.signs], confidence.OPTIONAL_SIGNS, {}
-    always = [name for name in tried[0].signs if name not in optional]
-    for chosen in (
-        own for size in range(len(optional) + 1) for own in combinations(optional, size)
-    ):
-        usable = [case for case in tried if case.signs.keys() >= set(chosen)]
-        names = [*always, *chosen]
-        rows = [[case.signs[name] for name in names] for case in usable]
-        model = LogisticRegression(C=3, max_iter=1000).fit(rows, [case.right for case in usable])
-        weights = np.r_[model.intercept_, model.coef_[0]].round(3).tolist()
-        models[confidence.model_name(chosen)] = dict(zip(["bias", *names], weights, strict=True))
-    return models
+def logistic(
+    rows: Sequence[tuple[dict[str, float], bool]], signs: dict[str, int]
+) -> dict[str, float]:
+    inputs = np.array([[1, *(features[name] for name in signs)] for features, _ in rows])
+    truth = np.array([right for _, right in rows])
+    # So that the penalty is alike for shares and for log-odds. The bias has a light one.
+    scales = np.r_[0.3, np.maximum(inputs[:, 1:].std(0), 0.1)]
+
+    def loss(weights: np.ndarray) -> float:
+        odds = inputs @ weights
+        return (np.logaddexp(0, odds) - truth * odds).sum() + _PENALTY * (
+            (scales * weights) ** 2
+        ).sum()
+
+    bounds = [(None, None), *((0, None) if sign > 0 else (None, 0) for sign in signs.values())]
+    weights = minimize(loss, np.zeros(len(bounds)), bounds=bounds).x.round(3).tolist()
+    return dict(zip(["bias", *signs], weights, strict=True))
+
+
+def fitted(cases: Sequence[Case]) -> dict[str, list[dict[str, float]]]:
+    rows: dict[str, list] = {"answerable": []}
+    for each in cases:
+        if each.phrase.features:
+            rows["answerable"].append((each.phrase.features, each.answerable))
+        for candidate, right in zip((each.phrase, each.quotation), each.right, strict=True):
+            if candidate and candidate.trust == 1:
+                rows.setdefault(candidate.model, []).append((candidate.features, right))
+    return {
+        model: [
+            logistic(
+                rows[model], {name: sign for name, sign in signs.items() if name not in lacking}
+            )
+            for lacking in _LACKING
+        ]
+        for model, signs in _SIGNS.items()
+    }
+
+
+def write(models: dict[str, list[dict[str, float]]]) -> None:
+    text = ",\n".join(f'"{name}": {json.dumps(fits)}' for name, fits in models.items())
+    Path(confidence.__file__).with_suffix(".json").write_text(f"{{\n{text}\n}}\n")
+    confidence.models.cache_clear()
 
 
 def summary(name: str, cases: Sequence[Case]) -> list[Any]:
-    right = [case for case in cases if case.right]
-    unanswerable = [case for case in cases if not case.answerable]
-    sure, truth = (
-        np.array(own) for own in zip(*((c.confidence, c.right) for c in cases), strict=True)
-    )
-    bins = np.minimum(sure * 5, 4).astype(int)
-    error = np.abs(np.bincount(bins, sure - truth)).sum() / len(cases)
-    return [
-        name,
-        f"{np.mean([not case.given for case in unanswerable]):.0%} of {len(unanswerable)}",
-        f"{np.mean([case.given for case in right]):.0%} of {len(right)}",
-        f"{roc_auc_score(truth, sure):.2f}",
-        f"{100 * error:.1f}",
-    ]
+    sure, right = (np.array(column) for column in zip(*(each.given for each in cases), strict=True))
+    given = sure >= THRESHOLD
+    counts = [(given & right).sum(), (given & ~right).sum(), (~given).sum()]
+    answerable = sum(each.answerable for each in cases)
+    return [name, len(cases), answerable, *counts, f"{roc_auc_score(right, sure):.2f}"]
 
 
 def fit() -> Iterator[list[Any]]:
-    groups = {
-        "Wikipedia": list(wikipedia_cases()),
-        "notes": list(note_cases()),
-        "Node.js": list(manual_cases("tuning")),
-    }
-    models = fit_weights([case for cases in groups.values() for case in cases])
-    Path(confidence.__file__).with_suffix(".json").write_text(json.dumps(models, indent=1) + "\n")
-    confidence._weights.cache_clear()
-    return (summary(*group) for group in groups.items())
+    fields = {name: [*cases()] for name, cases in FIELDS.items()}
+    write(fitted([each for cases in fields.values() for each in cases]))
+    return (summary(*field) for field in fields.items())
 
 
-def pooled() -> Iterator[list[Any]]:
-    everything = []
-    for name in _TRAINING:
-        stem = DATA / "pooled" / name.replace("2wiki", "2wikimultihopqa")
-        corpus = indexed(f"pooled-{name}", [Path(f"{stem}_corpus.json.gz")])
-        cases = list(with_and_without(corpus, Path(f"{stem}.json.gz"), PER_SET))
-        everything += cases
-        yield summary(name, cases)
-    yield summary("all", everything)
-
-
-def plain_bm25(label: dict[str, Any]) -> str:
-    """The reader's own words on BM25's first five passages, unless it would rather decline."""
-    corpus, question = indexed(label["manual"], [], "bm25"), label["question"]
-    documents = tuple(hit.document for hit in chain_to_read(corpus.search(question)))
-    example = graphqa.Example(id="question", question=question, documents=documents)
-    lm = Remembering()
-    prompt = fit_prompt(lm, example, range(len(documents))).prompt
-    given = lm.doubt([prompt])[0] < 0.5
-    return outcome(label, given, given and matches(label, lm.read([prompt])[0].answer))
-
-
-def outcome(label: dict[str, Any], given: bool, right: bool) -> str:
-    if given:
-        return "right" if right else "wrong"
-    return "declined" if label["patterns"] else "right"
-
-
-def manuals() -> Iterator[list[Any]]:
-    labels = labelled("manuals")
-    outcomes = {
-        f"ask --retriever {retriever}": [
-            outcome(label, case.given, case.right)
-            for label, case in zip(labels, manual_cases("manuals", retriever), strict=True)
-        ]
-        for retriever in ("graph", "bm25")
-    } | {"BM25 and the reader alone": list(map(plain_bm25, labels))}
-    for name, own in outcomes.items():
-        kinds = Counter(q["kind"] for q, o in zip(labels, own, strict=True) if o == "right")
-        totals = (own.count(kind) for kind in ("right", "wrong", "declined"))
-        yield [name, *totals, *(kinds[kind] for kind in [*_LONGEST, "unanswerable"])]
+def hops() -> Iterator[list[Any]]:
+    """Each question is asked of its pooled corpus, less one of its supporting passages."""
+    for name, stem in POOLED.items():
+        path, counts = DATA / "pooled" / stem, {"right": 0, "wrong": 0, "declined": 0}
+        folder = f"pooled-{stem.removesuffix('multihopqa')}"
+        index = _kept(folder, partial(indexed, folder, Path(f"{path}_corpus.json.gz")))
+        for example in shuffled(f"pooled/{stem}.json.gz")[:PER_SET]:
+            answer = _stages()[0].ask(without_a_hop(index, example), example).prediction
+            models = ("phrase", "quotation")
+            right = any(gives(example, Candidate(model, answer.answer)) for model in models)
+            counts["declined" if answer.declined else "right" if right else "wrong"] += 1
+        yield [name, PER_SET, *counts.values()]
 
 
 if __name__ == "__main__":
-    columns = [
-        "",
-        "declined with no answer there",
-        "right answers kept",
-        "AUC",
-        "calibration error",
-    ]
-    kinds = ["", "right", "wrong", "declined", *_LONGEST, "unanswerable"]
+    verdicts = ["Right", "Wrong", "Declined"]
+    header = ["Field", "Questions", "Answerable", *verdicts, "AUC"]
     print_tables(
         {
-            "fit": ("Confidence on the questions that it is fitted on", columns, fit),
-            "pooled": ("Declining on the pooled corpora", columns, pooled),
-            "manuals": ("60 questions over npm's and CMake's manuals", kinds, manuals),
+            "hops": ("With one hop's passage missing", ["Set", "Questions", *verdicts], hops),
+            "fit": ("Confidence on the questions that it is fitted on", header, fit),
         }
     )

@@ -22,7 +22,7 @@ Label = dict[str, Any]
 
 KINDS = ("fact", "list", "why", "table", "two-hop")
 _MOST_WORDS = 200  # or quoting a whole page would always be right
-_TABLE_QUESTIONS = int(os.environ.get("GRAPHQA_QUESTIONS", "60"))
+_TABLE_QUESTIONS = int(os.environ.get("GRAPHQA_QUESTIONS", "40"))
 
 
 def labels(half: str) -> list[Label]:
@@ -90,20 +90,26 @@ def by_kind() -> Iterator[list[Any]]:
         yield [kind, counts[kind], *verdicts(answers)]
 
 
-def tatqa() -> Iterator[list[Any]]:
-    """Each question is put to its own table, in Markdown, and to the paragraphs around it."""
+def table_questions(half: str, kind: str, count: int) -> Iterator[tuple[Label, list[str]]]:
+    """TAT-QA's, each with its own table, in Markdown, and the paragraphs around that."""
     reports = json.loads(gzip.decompress((DATA / "fields/tatqa/dev.json.gz").read_bytes()))
-    pairs = [(report, question) for report in reports for question in report["questions"]]
+    reports = reports[half == "tune" :: 2]
+    pairs = [(r, q) for r in reports for q in r["questions"] if q["answer_type"] == kind]
     random.Random(0).shuffle(pairs)
-    for kind, count in (("span", _TABLE_QUESTIONS), ("arithmetic", _TABLE_QUESTIONS // 3)):
-        answers = []
-        for report, question in [pair for pair in pairs if pair[1]["answer_type"] == kind][:count]:
-            header, *rows = (f"| {' | '.join(row)} |" for row in report["table"]["table"])
-            table = "\n".join([header, "|---" * len(report["table"]["table"][0]) + "|", *rows])
-            texts = [table, *(paragraph["text"] for paragraph in report["paragraphs"])]
-            gold = question["answer"][0] if kind == "span" else str(question["answer"])
-            found = graphqa.ask(question["question"], texts=texts, run=reader())
-            answers.append(({"facts": [[gold.strip("$%.() ") or gold]]}, found))
+    for report, question in pairs[:count]:
+        header, *rows = (f"| {' | '.join(row)} |" for row in report["table"]["table"])
+        table = "\n".join([header, "|---" * len(report["table"]["table"][0]) + "|", *rows])
+        gold = question["answer"][0] if kind == "span" else str(question["answer"])
+        label = {"question": question["question"], "facts": [[gold.strip("$%.() ") or gold]]}
+        yield label, [table, *(paragraph["text"] for paragraph in report["paragraphs"])]
+
+
+def tatqa() -> Iterator[list[Any]]:
+    for kind, count in (("span", _TABLE_QUESTIONS), ("arithmetic", _TABLE_QUESTIONS // 4)):
+        answers = [
+            (label, graphqa.ask(label["question"], texts=texts, run=reader()))
+            for label, texts in table_questions("report", kind, count)
+        ]
         yield [kind, count, *verdicts(answers)]
 
 

@@ -32,7 +32,7 @@ _OF_THINGS = [
 ]
 _ROLES = [("{} is led by {}.", "the leader of {}"), ("{} was set up by {}.", "the founder of {}")]
 _UNSTATED = ["What is the phone number of {}?", "How old is {}?", "Who is {} married to?"]
-_TROUBLES = ["", "", "", "", "other name", "half a name", "other fact"]
+_TROUBLES = [*[""] * 5, "other name", "half a name", "other fact", *["missing hop"] * 2]
 
 
 def note_questions(count: int, seed: int = 0) -> Iterator[tuple[list[Document], str, str | None]]:
@@ -44,7 +44,7 @@ def note_questions(count: int, seed: int = 0) -> Iterator[tuple[list[Document], 
 
 def _case(generator: random.Random) -> tuple[list[Document], str, str | None]:
     choose, sample = generator.choice, generator.sample
-    count, titled = choose([1, 1, 2, 3]), generator.random() < 0.5
+    count, titled = choose([1, 2, 2, 3]), generator.random() < 0.5
     firsts, lasts = sample(_FIRST, count + 1), sample(_LAST, count + 1)
     *people, stranger = map(" ".join, zip(firsts, lasts, strict=True))
     kind = choose(_KINDS)
@@ -60,6 +60,8 @@ def _case(generator: random.Random) -> tuple[list[Document], str, str | None]:
 
     facts = sample(_OF_PEOPLE, choose([1, 2]))
     notes, values = zip(*(note(name, choose(["he", "she"]), facts) for name in people), strict=True)
+    trouble = choose(_TROUBLES)
+    with_things = with_things or trouble == "missing hop"
     subject, others, pool = people[0], [stranger, firsts[-1]], _OF_PEOPLE
     halves = [f"{firsts[0]} {lasts[-1]}", f"{firsts[-1]} {lasts[0]}"]
     halves += [f"{firsts[0]} {lasts[1]}"] * 2  # with several people, both halves are in the notes
@@ -68,7 +70,7 @@ def _case(generator: random.Random) -> tuple[list[Document], str, str | None]:
         led = zip(things, people, strict=True)
         made = [note(thing, "it", own_facts, leads.format("it", name)) for thing, name in led]
         notes += tuple(document for document, _ in made)
-        if generator.random() < 0.4:
+        if generator.random() < 0.4 and trouble != "missing hop":
             subject, facts, values, pool = things[0], own_facts, (made[0][1],), _OF_THINGS
             others = halves = [other_thing]
         else:
@@ -77,11 +79,13 @@ def _case(generator: random.Random) -> tuple[list[Document], str, str | None]:
     elif generator.random() < 0.3:
         subject = firsts[0]
 
-    position, trouble = generator.randrange(len(facts)), choose(_TROUBLES)
+    position = generator.randrange(len(facts))
     asked = choose(facts[position][1])
     if trouble == "other fact":
         stated = [fact[2] for fact in facts]  # a question of the same kind may be answered as well
         asked = choose([*_UNSTATED, *(choose(f[1]) for f in pool if f[2] not in stated)])
+    elif trouble == "missing hop":
+        notes = notes[1:]
     elif trouble:
         subject = choose(others if trouble == "other name" else halves)
     question = asked.format(subject)

@@ -1,136 +1,159 @@
-"""The probability that an answer is right, by a logistic model of the evidence for it."""
+"""The probability that an answer is right, by logistic models of the evidence for it.
+
+No feature depends on the question's capitals or marks, or on the retriever's own probabilities.
+"""
 
 import json
 import math
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from typing import Any, Self
+from itertools import pairwise
 
-from graphqa.readers.base import NO_ANSWER
-from graphqa.text.tokens import stems
+import numpy as np
 
-#: Not every reader or retriever gives these, so a model is fitted for each choice among them.
-OPTIONAL_FEATURES = ("answer_probability", "doubt", "passage_probability")
+from graphqa.answering.intent import Intent
+from graphqa.answering.outcome import Excerpt, Question
+from graphqa.answering.wording import Words
+from graphqa.corpus.hits import Hit
+from graphqa.corpus.terms import spans
+from graphqa.text.names import title_name
+from graphqa.text.tokens import snowball
 
-_NAME = re.compile(r"(?<=\s)[^\w\s]*([A-Z][\w'’.-]*)|(\w+(?:[_.-]\w+)+|[a-z]+[A-Z]\w*)")
-_OPEN_QUESTION = re.compile(r"(?i)\W*(?:\w+ )?(?:what|which|who|whom|whose|where|when|why|how)\b")
-_FULL_NAME = re.compile(r"(?<=\s)[A-Z][a-z]+ [A-Z][a-z]+\b")
-_LONGEST_PHRASE = 12
-_LEAST_HELD = 0.8  # of a reworded answer's words
+Features = dict[str, float]
+
 _SMALLEST_PROBABILITY = 1e-3
-_WORD = re.compile(r"[^\W_]+")
+_NAMED_SHARE = 0.6  # of a title's words, since a person is often named with fewer
+_LIKELY, _POSSIBLE = 0.5, 0.35
 
 
-@dataclass(frozen=True)
-class Words:
-    """A text in the forms in which it is compared."""
+@dataclass
+class Candidate:
+    """A possible answer.
 
-    plain: str
-    stems: frozenset[str]
-    names: frozenset[str]
+    Attributes:
+        model: The model for its kind: `phrase`, `comparison` or `quotation`.
+        trust: Scales the confidence, for the reason in `objection`.
+    """
 
-    @classmethod
-    def of(cls, text: str) -> Self:
-        words = _WORD.findall(text)
-        names = (word for word in words if not word.islower())
-        return cls(" ".join(words).casefold(), frozenset(stems(words)), frozenset(stems(names)))
-
-    def holds(self, other: "Words") -> bool:
-        return bool(other.plain) and f" {other.plain} " in f" {self.plain} "
-
-    def share_of(self, other: "Words") -> float:
-        """The share of the other's content words that this has."""
-        return len(self.stems & other.stems) / max(len(other.stems), 1)
+    model: str
+    text: str
+    cited: Sequence[Excerpt] = ()
+    features: Features = field(default_factory=dict)
+    trust: float = 1.0
+    objection: str = ""
+    notes: list[str] = field(default_factory=list)
 
     @property
-    def is_yes_or_no(self) -> bool:
-        return self.plain in ("yes", "no")
+    def confidence(self) -> float:
+        return self.trust and self.trust * probability(self.model, self.features)
+
+    def distrust(self, chance: float, objection: str) -> None:
+        if chance:
+            self.trust, self.objection = self.trust * (1 - chance), self.objection or objection
 
 
-def names_in(question: str) -> list[str]:
-    """Words with a capital inside the sentence, and identifiers such as `max_depth`."""
-    found = ((capitalised or code).rstrip(".") for capitalised, code in _NAME.findall(question))
-    return [name for name in found if Words.of(name).stems]
+def is_sure(phrase: Candidate) -> bool:
+    return phrase.confidence >= _LIKELY
 
 
-def is_held(question: str, answer: str, evidence: str) -> bool:
-    """Whether the evidence has the answer, word for word or reworded with the same names."""
-    answered, held = Words.of(answer), Words.of(evidence)
-    if answered.plain == NO_ANSWER:
-        return False
-    if not answered.plain:
-        return bool(answer.strip()) and answer.strip() in evidence
-    if answered.plain.split()[0] in ("yes", "no") and not _OPEN_QUESTION.match(question):
-        return True
-    if held.holds(answered):
-        return True
-    new = answered.stems - Words.of(question).stems
-    if (answered.names & new) - held.stems or not answered.stems:
-        return False
-    checked = new or answered.stems
-    return len(checked & held.stems) >= _LEAST_HELD * len(checked)
+def better(phrase: Candidate, quotation: Candidate | None, wants_quotation: bool) -> Candidate:
+    """A quotation must be likely to be right, since an unlikely phrase is at least short."""
+    if quotation is None or (is_sure(phrase) and not wants_quotation):
+        return phrase
+    if not wants_quotation and quotation.features["agreement"] and phrase.confidence < _POSSIBLE:
+        return phrase  # a poor guess is no better for being quoted
+    is_likely = wants_quotation or quotation.confidence >= _LIKELY
+    return quotation if is_likely and quotation.confidence > phrase.confidence else phrase
 
 
-def features_of(
-    question: str,
-    answer: str,
-    *,
-    evidence: str,
-    unknown_words: Sequence[str],
-    relevance: float,
-    answer_probability: float | None,
-    doubt: float | None,
-    passage_probabilities: Sequence[float | None],
-) -> dict[str, float]:
-    """
-    Args:
-        evidence: The passages that were read, with their titles.
-        unknown_words: Those of the question that the whole corpus lacks.
-        relevance: The reranker's log-odds for the sentences that the answer rests on.
-        passage_probabilities: Of the cited passages, by the retriever.
-    """
-    asked, answered, held = map(Words.of, (question, answer, evidence))
-    names = Words.of(" ".join(names_in(question))).stems
-    unknown = Words.of(" ".join(unknown_words)).stems
-    features = {
-        "relevance": relevance,
-        "long": len(answer.split()) > _LONGEST_PHRASE,
-        "yes_or_no": answered.is_yes_or_no,
-        "echoes_question": asked.holds(answered) and "or" not in asked.plain.split(),
-        "unread_name": bool(names - held.stems),
-        "scattered_name": not all(
-            held.holds(Words.of(own)) for own in _FULL_NAME.findall(question)
-        ),
-        "unknown_name": bool(names & unknown),
-    }
-    optional: dict[str, Any] = {
-        "answer_probability": answer_probability,
-        "doubt": doubt,
-        "passage_probability": min(filter(None, passage_probabilities), default=None),
-    }
-    odds = {name: _log_odds(own) for name, own in optional.items() if own is not None}
-    return {name: float(value) for name, value in features.items()} | odds
-
-
-def confidence(features: Mapping[str, float]) -> float:
-    weights = _weights()[model_name(features)]
-    odds = weights["bias"] + sum(weights[name] * value for name, value in features.items())
+def probability(model: str, features: Mapping[str, float]) -> float:
+    """Each model is fitted several times, for readers that give no probability or no doubt."""
+    fits = models()[model]
+    weights = next(fit for fit in fits if fit.keys() - {"bias"} <= features.keys())
+    odds = sum(weight * features.get(name, 1.0) for name, weight in weights.items())
     return 1 / (1 + math.exp(-odds))
 
 
-def model_name(features: Mapping[str, float] | Sequence[str]) -> str:
-    return "+".join(["words", *(name for name in OPTIONAL_FEATURES if name in features)])
+def log_odds(**probabilities: float | None) -> Features:
+    """Of those that are known."""
+    least, known = _SMALLEST_PROBABILITY, probabilities.items()
+    bounded = {name: min(max(p, least), 1 - least) for name, p in known if p is not None}
+    return {name: math.log(p / (1 - p)) for name, p in bounded.items()}
 
 
-def _log_odds(probability: float) -> float:
-    bounded = min(max(probability, _SMALLEST_PROBABILITY), 1 - _SMALLEST_PROBABILITY)
-    return math.log(bounded / (1 - bounded))
+def coverage(
+    question: Question, read: Sequence[Hit], sources: Sequence[Hit], grounds: str
+) -> Features:
+    """How much of the question, by the rarity of its words, is met where the answer comes from.
+
+    `stated` is the share in the grounds, and `covered` that in their passages. `stranded` is the
+    share that only the other passages have, as when a hop between them is missing.
+    """
+    assert question.source is not None
+    query, places = question.source.query(question.text), spans(question.text)
+    terms = [Words.of(question.text[slice(*places[at - 1])]).stems for at in query.places]
+    weights = np.where(query.weights, query.weights, query.weights.max(initial=1))
+
+    def share(words: Words) -> float:
+        return float(weights @ [term <= words.stems for term in terms] / (weights.sum() or 1))
+
+    asked = Words.of(question.text)
+    held, everything = (
+        Words.of("\n".join(hit.document.content for hit in hits))
+        for hits in (sources, [*sources, *read])
+    )
+    return {
+        "stated": share(Words.of(grounds)),
+        "covered": share(held),
+        "stranded": share(everything) - share(held),
+        "unknown": len(question.unknown_words()) / max(len(asked.stems), 1),
+        "other_name": float(_is_about_a_namesake(question, asked, held, everything)),
+    }
+
+
+def unstated_operator(intent: Intent, grounds: str) -> tuple[str, float]:
+    """The question's word that calls for working out and that the grounds lack, such as `total`,
+    with the probability of that call. A reader would give one of the terms."""
+    stated = set(snowball(Words.of(grounds).plain.split()))
+    likely = [(word, chance) for word, chance in intent.operators.items() if chance > _LIKELY]
+    calls = [(word, chance) for word, chance in likely if stated.isdisjoint(snowball([word]))]
+    return max(calls, key=lambda call: call[1], default=("", 0.0))
+
+
+def linked(question: str, read: Sequence[Hit], sources: Sequence[Hit]) -> list[Hit]:
+    """The sources, and the passages that are joined to them by names or by being next to them."""
+    asked, hits = Words.of(question), [*dict.fromkeys([*sources, *read])]
+    texts = {hit: Words.of(hit.text) for hit in hits}
+    subjects = {hit: Words.of(title_name((hit.title, *hit.headings)[-1])) for hit in hits}
+
+    def leads(first: Hit, second: Hit) -> bool:
+        shared = texts[first].full_names & texts[second].full_names
+        is_named = texts[first].share_of(subjects[second]) >= _NAMED_SHARE
+        is_near = first.source == second.source != "" and abs(first.number - second.number) == 1
+        is_next = is_near and first.document.title == second.document.title
+        return is_named or is_next or any(" ".join(name) not in asked.plain for name in shared)
+
+    chain = [*sources]
+    for hit in chain:  # it grows
+        chain += [h for h in hits if h not in chain and (leads(hit, h) or leads(h, hit))]
+    return chain
+
+
+def _is_about_a_namesake(question: Question, asked: Words, held: Words, read: Words) -> bool:
+    """Whether the question joins half of a full name in the passages to some other name."""
+    names = {word for name in read.full_names for word in name}
+    names |= {word.casefold() for word in question.unknown_words()}
+    firsts, lasts = ({name[side] for name in held.full_names} for side in (0, 1))
+    return any(
+        (first in firsts and last in names) or (last in lasts and first in names)
+        for first, last in pairwise(asked.plain.split())
+        if f" {first} " not in f" {held.plain} " or f" {last} " not in f" {held.plain} "
+    )
 
 
 @cache
-def _weights() -> dict[str, dict[str, float]]:
+def models() -> dict[str, list[dict[str, float]]]:
     """`benchmarks.declining fit` writes them."""
     return json.loads((files(__package__) / "confidence.json").read_text("utf-8"))

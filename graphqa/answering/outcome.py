@@ -9,7 +9,7 @@ from graphqa.corpus.source import Source
 from graphqa.example import Document, Example, Prediction
 from graphqa.knowledge.paths import ConceptPath
 
-THRESHOLD = 0.3
+THRESHOLD = 0.5
 UNLINKED = "Nothing in the documents is linked to the question."
 
 

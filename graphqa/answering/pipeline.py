@@ -131,7 +131,7 @@ class Pipeline:
         if is_unlinked(question):
             return Outcome.unlinked(question, chain_to_read(question.hits))
         with torch.no_grad(), self.run.autocast():
-            return self._reading.answer([question])[0]
+            return self._reading.answer([question], brief=False)[0]
 
     def answer_all(
         self, questions: Questions, source: Source | None = None, top_k: int = _TOP_K

@@ -1,135 +1,227 @@
-"""A list, or the steps of a task, quoted whole. A small reader writes only one line of them."""
+"""Paragraphs, lists and rows of tables, quoted whole. A small reader writes one line of them."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from graphqa.answering.confidence import Words
 from graphqa.answering.outcome import Excerpt
+from graphqa.answering.wording import Words, plain
 from graphqa.corpus.hits import Hit
 from graphqa.corpus.index import CorpusIndex
-from graphqa.text.sentences import BlockSpan, Span, blocks, sentence_spans
-from graphqa.text.tokens import stop_words
+from graphqa.documents.layout import BlockSpan, passage_blocks
+from graphqa.text.sentences import Span, sentence_spans
 
-Intent = Literal["steps", "list"]
 #: The log-odds that each text answers the question.
 Relevance = Callable[[list[str]], list[float]]
 
-_STEPS = re.compile(
-    r"\bhow (?:to|(?:do|can|could|should|would|does|might) (?:i|we|you|one))\b|\bhow can\b"
-    r"|\bwhat (?:\w+ ){1,2}(?:i|we|you) (?:need to |have to )?do\b"
-    r"|\b(?:steps|procedure|instructions|way) (?:to|for|of|do|are|should)\b",
-    re.IGNORECASE,
-)
-_LIST = re.compile(
-    r"^\W*(?:list|enumerate|name all)\b|\b(?:what|which|who) (?:are|were)\b", re.IGNORECASE
-)
-_ASKED_FOR = re.compile(r"\b(?:what|which)((?: \S+){1,6})", re.IGNORECASE)
-_PLURAL = re.compile(r"[a-z-]+[^siu'’]s|[A-Z]+s|people")
-_VERBS = frozenset(["are", "were", "do", "does", "did", "can", "may", "must", "should", "will"])
-_AFTER_NOUNS = _VERBS | {"of", "have", "is", "has", "go", "make"}
-_JOINED_BEFORE = re.compile(r"(?:,|\band|\bor)\s\W*$")
-_JOINED_AFTER = re.compile(r"\W{0,3}(?:,|\sand\b|\sor\b)")
-# Three words other than names, or two pieces of code. Names are left to the reader, since a
-# question about them often takes another hop.
-_TERM = r"(?![A-Z][a-z]+\b)[^\s,]{1,40}"
-_SERIES = re.compile(
-    rf"(?<!\S){_TERM},\s+{_TERM}(?:,|\s+and|\s+or)\s+{_TERM}|`[^`.]{{0,30}}\s(?:and|or)\s+`"
-)
-_IDENTIFIER = re.compile(r"`.*`|[^\s]*[a-zA-Z][_.(-][^\s]*")
+_IN_A_SERIES = re.compile(r"(?:[,;]|\band|\bor) (?:\S+ )?\0|\0(?: \S+)?(?:[,;]| and\b| or\b)")
+_UNLABELLED = re.compile(r"\| *\|")
 _CAPTION_WORDS = 3
+_LIKELY, _POSSIBLE = 0.75, 0.2  # that a question asks for more than a phrase
+_BRIEF_WORDS, _WHOLE_WORDS, _STUB_WORDS = 60, 170, 30  # of quoted prose
 _TELLING_SHARE = 0.3  # of the question's words, which an entry adds to those of its lead-in
-_NEARLY_AS_RELEVANT = 3.0
+_NEARLY_AS_RELEVANT = 2.0  # in log-odds; also what it is worth to hold the reader's answer
+_NEIGHBOURLY, _AFTER_A_STUB = 3.0, 5.0  # how much less relevant the next paragraph may be
 _MOST_PASSAGES = 20  # of a list, on either side of the one that was found
+_MOST_SCORED = 8  # of a passage's paragraphs, or of a paragraph's sentences
 
 
 class Quotation(NamedTuple):
-    """`text` is the excerpts, under their heading if that names what they describe."""
+    """`cut` says that a list may go on."""
 
-    text: str
     excerpts: list[Excerpt]
+    relevance: float
     cut: bool
 
-
-def intent_of(question: str) -> Intent | None:
-    """Whether a question asks for steps or for several things, by its grammar."""
-    if _STEPS.search(question):
-        return "steps"
-    asked_for = _ASKED_FOR.search(question)
-    plural = asked_for and _is_plural(asked_for[1].rstrip("?. ").split())
-    return "list" if plural or _LIST.search(question) else None
+    @property
+    def text(self) -> str:
+        return "\n".join(plain(hit.text, start, end) for hit, start, end in self.excerpts)
 
 
-def quote(question: str, index: CorpusIndex, hit: Hit, relevance: Relevance) -> Quotation | None:
-    """What the question wishes for, from this passage and from those in which its list goes on."""
-    before, after = (list(_rest_of_list(index, hit, step)) for step in (-1, 1))
-    hits = [*reversed(before), hit, *after]
-    starts = [0, *(_continues_at(one.text, other.text) or 0 for one, other in pairwise(hits))]
-    run = [Excerpt(own, start, len(own.text)) for own, start in zip(hits, starts, strict=True)]
-    text, title = "\n".join(own.text for own in run), hit.document.title
-    spans = spans_to_quote(question, title, text, relevance)
-    if not (excerpts := [own for span in spans for own in _within(run, *span)]):
-        return None
-    quoted = "\n".join(own.text.rstrip() for own in excerpts)
-    heading = (hit.title, *hit.headings)[-1]
-    if _IDENTIFIER.fullmatch(heading) and not Words.of(f"{question} {quoted}").holds(
-        Words.of(heading)
-    ):
-        quoted = f"{heading}\n\n{quoted}"
-    return Quotation(quoted, excerpts, _MOST_PASSAGES in (len(before), len(after)))
+class Unit(NamedTuple):
+    """A paragraph, with the list, table or code that it introduces.
+
+    Attributes:
+        kind: That of what it introduces, or else `prose`.
+        entries: Each outermost item or row, with what belongs to it.
+        header: That of the table.
+    """
+
+    span: Span
+    kind: str
+    entries: list[Span]
+    header: Span | None
 
 
-def spans_to_quote(question: str, title: str, text: str, relevance: Relevance) -> list[Span]:
-    """There are none if a list is asked for, and the part that fits the question has no list."""
-    intent, units = intent_of(question), list(_units(text))
-    if intent is None or not units:
-        return []
-    texts = [text[unit[0].start : unit[-1].end] for unit in units]
-    odds = relevance([f"{title}: {own}" for own in texts]) if len(units) > 1 else [0.0]
-    ranked = sorted(range(len(units)), key=lambda at: -odds[at])
-    close = [at for at in ranked if odds[at] > odds[ranked[0]] - _NEARLY_AS_RELEVANT]
-    if intent == "list":
-        if listed := [at for at in close if len(_entries(units[at])) > 1]:
-            return _entries_asked_for(question, title, text, units[listed[0]])
-        series = [at for at in close if _SERIES.search(texts[at])]
-        return [(units[at][0].start, units[at][-1].end) for at in series[:1]]
-    if len(_entries(best := units[ranked[0]])) > 1:
-        return _entries_asked_for(question, title, text, best)
-    first, last = min(close), max(close)
-    # What is said in words is often shown next, as a command.
-    if last + 1 < len(units) and not _shows(units[last]) and _shows(units[last + 1]):
-        last += 1
-    return [(units[first][0].start, units[last][-1].end)]
+class Quoter:
+    """
+    Args:
+        whole: The probability that the question asks for more than a phrase.
+        phrase: The reader's own answer.
+        holding: The sentences that the evidence network cites for it, and that hold it.
+    """
+
+    def __init__(
+        self,
+        question: str,
+        whole: float,
+        relevance: Relevance,
+        phrase: str = "",
+        holding: Sequence[Excerpt] = (),
+    ) -> None:
+        self._asked, self._relevance = Words.of(question), relevance
+        self._wants_all, self._may_want_all = whole > _LIKELY, whole > _POSSIBLE
+        self._phrase, self._holding = phrase, holding
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether the question asks for more, or the phrase is a cell or one of several things."""
+        return self._wants_all or any(map(self._is_fragment, self._holding[-1:]))
+
+    def _is_fragment(self, sentence: Excerpt) -> bool:
+        hit, start, end = sentence
+        for unit in units(hit.text):
+            if any(first < end and start < last for first, last in unit.entries):
+                is_one_of_many = len(unit.entries) > 1 and not self._singled_out(hit, unit)
+                if unit.kind == "row" or is_one_of_many:
+                    return True
+        marked = plain(hit.text, start, end).replace(self._phrase, "\0")
+        return self._may_want_all and bool(_IN_A_SERIES.search(marked))
+
+    def quote(self, index: CorpusIndex, passages: Mapping[Hit, float]) -> Quotation | None:
+        """The part of these passages, which come with their relevance, that answers best."""
+        merits = {hit: self._merit(hit, (0, len(hit.text)), odds) for hit, odds in passages.items()}
+        ranked = sorted(merits, key=lambda hit: -merits[hit])[:2]
+        scored = {
+            hit: self._scored(hit, [unit.span for unit in units(hit.text)], passages[hit])
+            for hit in ranked
+            if merits[hit] > merits[ranked[0]] - _NEARLY_AS_RELEVANT
+        }
+        places = [(hit, span) for hit, spans in scored.items() for span in spans]
+        if not places:
+            return None
+        hit, span = max(places, key=lambda at: self._merit(at[0], at[1], scored[at[0]][at[1]]))
+        relevance = scored[hit][span]
+        unit = next(unit for unit in units(hit.text) if unit.span == span)
+        if len(unit.entries) > 1 or unit.header:
+            return self._listed(index, hit, unit, relevance)
+        if unit.kind == "prose":
+            span = self._sentences(hit, span)
+        for own, start, end in self._holding:  # the reader may know better than the reranker
+            wider = min(start, span[0]), max(end, span[1])
+            if own == hit and len(hit.text[slice(*wider)].split()) <= _WHOLE_WORDS:
+                span = wider
+        span = _with_neighbours(hit.text, span, scored[hit], relevance)
+        return Quotation([Excerpt(hit, *span)], relevance, cut=False)
+
+    def _listed(self, index: CorpusIndex, hit: Hit, unit: Unit, relevance: float) -> Quotation:
+        """The entries that the question picks out, or else all, as far as the list goes on."""
+        if entries := self._singled_out(hit, unit):
+            spans = [unit.header, *entries] if unit.header else entries
+            return Quotation([Excerpt(hit, *span) for span in spans], relevance, cut=False)
+        (start, end), most = unit.span, _MOST_PASSAGES if self._wants_all else 1
+        before = [*_rest_of_list(index, hit, -1, most)] if not hit.text[:start].strip() else []
+        after = [*_rest_of_list(index, hit, 1, most)] if not hit.text[end:].strip() else []
+        hits, excerpts = [*reversed(before), hit, *after], []
+        for previous, each in zip([None, *hits], hits, strict=False):
+            resumed = _continues_at(previous.text, each.text) if previous else None
+            spans = [unit.span for unit in units(each.text)]
+            span = unit.span if each is hit else spans[0 if previous else -1]
+            excerpts.append(Excerpt(each, resumed or span[0], span[1]))
+        return Quotation(excerpts, relevance, most in (len(before), len(after)))
+
+    def _singled_out(self, hit: Hit, unit: Unit) -> list[Span]:
+        """The entries that have the most of the question's words that the lead-in lacks."""
+        if not unit.entries:
+            return []
+        text = hit.text
+        lead = Words.of(f"{hit.document.title} {text[unit.span[0] : unit.entries[0][0]]}")
+        lacking = self._asked.stems - lead.stems
+        counts = [len(lacking & Words.of(text[start:end]).stems) for start, end in unit.entries]
+        gain = (max(counts) - min(counts)) / max(len(self._asked.stems), 1)
+        is_steps = text[unit.entries[0][0]].isdigit() and unit.kind == "item"
+        if not gain or (self._wants_all and (is_steps or gain < _TELLING_SHARE)):
+            return []
+        return [span for span, n in zip(unit.entries, counts, strict=True) if n == max(counts)]
+
+    def _sentences(self, hit: Hit, paragraph: Span) -> Span:
+        """Of a long paragraph, the best sentence, and those around it that there is room for."""
+        (start, end), room = paragraph, _WHOLE_WORDS if self._wants_all else _BRIEF_WORDS
+        if len(hit.text[start:end].split()) <= room:
+            return paragraph
+        spans = [(start + a, start + b) for a, b in sentence_spans(hit.text[start:end])]
+        odds = self._scored(hit, spans, 0.0)
+        first = last = spans.index(max(odds, key=lambda span: self._merit(hit, span, odds[span])))
+        for step in (1, -1, 1, 1, -1, 1, 1):
+            wider = max(first + min(step, 0), 0), min(last + max(step, 0), len(spans) - 1)
+            if len(hit.text[spans[wider[0]][0] : spans[wider[1]][1]].split()) <= room:
+                first, last = wider
+        return spans[first][0], spans[last][1]
+
+    def _scored(self, hit: Hit, spans: list[Span], alone: float) -> dict[Span, float]:
+        """The relevance of those that share most with the question. One alone needs no score."""
+        if len(spans) < 2:
+            return dict.fromkeys(spans, alone)
+        shares = {span: Words.of(hit.text[slice(*span)]).share_of(self._asked) for span in spans}
+        spans = sorted(spans, key=lambda span: -self._merit(hit, span, shares[span]))[:_MOST_SCORED]
+        texts = [f"{hit.document.title}: {plain(hit.text, *span)}" for span in spans]
+        return dict(zip(spans, self._relevance(texts), strict=True))
+
+    def _merit(self, hit: Hit, span: Span, relevance: float) -> float:
+        holds = any(own == hit and a < span[1] and span[0] < b for own, a, b in self._holding)
+        return relevance + _NEARLY_AS_RELEVANT * holds
 
 
-def series_around(answer: str, excerpt: Excerpt) -> Excerpt | None:
-    """The sentence in which a reader's answer is only one of several things."""
-    for start, end in sentence_spans(excerpt.text):
-        before, found, after = excerpt.text[start:end].partition(answer)
-        if found and (_JOINED_BEFORE.search(before[-12:]) or _JOINED_AFTER.match(after)):
-            return excerpt.part(start, end)
-    return None
+def units(text: str) -> list[Unit]:
+    groups: list[list[BlockSpan]] = []
+    for block in passage_blocks(text):
+        words = text[block.start : block.end]
+        opens = block.kind == "prose" and not words[0].islower()
+        if not groups or (block.kind == "header" and any(b.kind == "row" for b in groups[-1])):
+            groups.append([])
+        elif opens and block.indent <= groups[-1][0].indent:
+            last = groups[-1][-1]
+            is_led_to = last.kind == "prose" and text[last.end - 1] == ":"
+            # Such as `For example:`
+            is_caption = len(words.split()) <= _CAPTION_WORDS and words.endswith(":")
+            if not is_led_to and not (is_caption and last.kind == "prose"):
+                groups.append([])
+        groups[-1].append(block)
+    return [_unit(text, group) for group in groups]
 
 
-def _entries_asked_for(question: str, title: str, text: str, unit: list[BlockSpan]) -> list[Span]:
-    """Some entries alone may be meant, as in a list of commands or a table of people."""
-    entries, asked = _entries(unit), Words.of(question)
-    spans = [(entry[0].start, entry[-1].end) for entry in entries]
-    lead = f"{title} {text[unit[0].start : spans[0][0]]}"
-    shares = [Words.of(f"{lead} {text[start:end]}").share_of(asked) for start, end in spans]
-    is_numbered = text[spans[0][0]].isdigit()
-    if is_numbered or max(shares) < Words.of(lead).share_of(asked) + _TELLING_SHARE:
-        return [(unit[0].start, unit[-1].end)]
-    if intent_of(question) == "list" and shares.count(max(shares)) == 1 and min(shares) > 0:
-        return [(unit[0].start, unit[-1].end)]  # several were asked for, and each has some claim
-    return [span for span, share in zip(spans, shares, strict=True) if share == max(shares)]
+def _unit(text: str, blocks: Sequence[BlockSpan]) -> Unit:
+    listed = [at for at, block in enumerate(blocks) if block.kind in ("item", "row")]
+    header = next(((block.start, block.end) for block in blocks if block.kind == "header"), None)
+    # A header goes on in the rows that have no label, such as the years under `Fiscal year`.
+    while header and len(listed) > 1 and _UNLABELLED.match(text, blocks[listed[0]].start):
+        header = header[0], blocks[listed.pop(0)].end
+    starts = [at for at in listed if blocks[at].indent <= blocks[listed[0]].indent]
+    entries = [(blocks[a].start, blocks[b - 1].end) for a, b in pairwise([*starts, len(blocks)])]
+    kinds = [block.kind for block in blocks if block.kind not in ("prose", "header")]
+    return Unit((blocks[0].start, blocks[-1].end), (*kinds, "prose")[0], entries, header)
 
 
-def _rest_of_list(index: CorpusIndex, hit: Hit, step: int) -> Iterator[Hit]:
+def _with_neighbours(text: str, span: Span, odds: Mapping[Span, float], best: float) -> Span:
+    """An explanation may go on in the next paragraphs, above all if its own is short."""
+    start, end = span
+    spans = [unit.span for unit in units(text)]
+    for side in ([s for s in spans if s[0] >= end], [s for s in spans[::-1] if s[1] <= start]):
+        for other in side:
+            wider = min(start, other[0]), max(end, other[1])
+            is_stub = other[0] >= end and len(text[start:end].split()) < _STUB_WORDS
+            least = best - (_AFTER_A_STUB if is_stub else _NEIGHBOURLY)
+            if odds.get(other, least) <= least or len(text[slice(*wider)].split()) > _WHOLE_WORDS:
+                break
+            start, end = wider
+    return start, end
+
+
+def _rest_of_list(index: CorpusIndex, hit: Hit, step: int, most: int) -> Iterator[Hit]:
     """A long list or table is cut into several passages, of which a search may find one."""
     section = (index.documents[hit.number], index.sections[hit.number])
-    for _ in range(_MOST_PASSAGES):
+    for _ in range(most):
         number = hit.number + step
         if not 0 <= number < len(index):
             return
@@ -139,6 +231,8 @@ def _rest_of_list(index: CorpusIndex, hit: Hit, step: int) -> Iterator[Hit]:
         if is_apart or _continues_at(first.text, second.text) is None:
             return
         yield (hit := other)
+        if len(units(hit.text)) > 1:
+            return
 
 
 def _continues_at(previous: str, text: str) -> int | None:
@@ -146,61 +240,8 @@ def _continues_at(previous: str, text: str) -> int | None:
 
     It may first repeat the list's lead-in, or the table's header.
     """
-    new = (own for own in blocks(text) if text[own.start : own.end] not in previous)
+    new = (block for block in passage_blocks(text) if text[block.start : block.end] not in previous)
     first = next(new, None)
-    if first is None or (first.kind == "prose" and not first.indent):
+    if first is None or (first.kind in ("prose", "header") and not first.indent):
         return None
     return text.rfind("\n", 0, first.start) + 1
-
-
-def _within(run: Sequence[Excerpt], start: int, end: int) -> Iterator[Excerpt]:
-    """The parts of some excerpts that a span of their joined lines covers."""
-    at = 0
-    for own in run:
-        first, last = max(start - at, 0), min(end - at, own.end - own.start)
-        if first < last:
-            yield own.part(first, last)
-        at += own.end - own.start + 1
-
-
-def _is_plural(words: list[str]) -> bool:
-    """Of the words after `which`. In `which pump lifts the most`, the word in -s is the verb."""
-    for word, following in pairwise([*words, ""]):
-        if word.lower() in stop_words():
-            return False
-        is_verb = following in stop_words() - _AFTER_NOUNS or following[:1].isupper()
-        if _PLURAL.fullmatch(word) and following and not is_verb:
-            return True
-    return False
-
-
-def _units(text: str) -> Iterator[list[BlockSpan]]:
-    """Each paragraph, with the lists, tables and code that follow it."""
-    unit: list[BlockSpan] = []
-    for block in blocks(text):
-        if unit and _begins_anew(text, unit, block):
-            yield unit
-            unit = []
-        unit.append(block)
-    if unit:
-        yield unit
-
-
-def _begins_anew(text: str, unit: list[BlockSpan], block: BlockSpan) -> bool:
-    if block.kind != "prose" or block.indent > unit[0].indent or text[block.start].islower():
-        return False
-    words = text[block.start : block.end]
-    if len(words.split()) <= _CAPTION_WORDS and not words.endswith(".") and not _entries(unit):
-        return False  # such as `For example:`
-    return unit[-1].kind != "prose" or text[unit[-1].end - 1] != ":"
-
-
-def _entries(unit: list[BlockSpan]) -> list[list[BlockSpan]]:
-    """Each outermost item or row, with what belongs to it."""
-    listed = [i for i, block in enumerate(unit) if block.kind in ("item", "row")]
-    starts = [i for i in listed if unit[i].indent <= unit[listed[0]].indent]
-    return [unit[start:end] for start, end in pairwise([*starts, len(unit)])]
-
-
-def _shows(unit: list[BlockSpan]) -> bool:
-    return any(block.kind != "prose" for block in unit)

@@ -1,61 +1,90 @@
-"""The last two stages: the chosen passages are read, and the answer is cited or declined."""
+"""The last two stages: the chosen passages are read, and the answer is cited or declined.
+
+There are two candidates, each with its confidence: the reader's own phrase, and a quotation.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
 from torch_geometric.data import Batch
 
-from graphqa.answering.confidence import Words, confidence, features_of, is_held, names_in
-from graphqa.answering.evidence import EvidenceScorer, EvidenceScores
-from graphqa.answering.outcome import (
-    UNLINKED,
-    Excerpt,
-    Outcome,
-    Question,
-    with_unknown_words,
+from graphqa.answering.confidence import (
+    Candidate,
+    better,
+    coverage,
+    is_sure,
+    linked,
+    log_odds,
+    probability,
+    unstated_operator,
 )
-from graphqa.answering.quotes import Quotation, Relevance, intent_of, quote, series_around
+from graphqa.answering.evidence import EvidenceScorer, EvidenceScores
+from graphqa.answering.intent import Intent, intent_of
+from graphqa.answering.outcome import UNLINKED, Excerpt, Outcome, Question, with_unknown_words
+from graphqa.answering.quotes import Quoter, Relevance
 from graphqa.answering.retrievers import chain_to_read
 from graphqa.answering.triples import with_whole_triples
+from graphqa.answering.wording import Words, is_held, plain, plain_answer, respelled, said_once
 from graphqa.corpus.hits import Hit, TripleHit
 from graphqa.example import Document, Example, Prediction
 from graphqa.graphs.evidence import spans_of
 from graphqa.models.reader import GraphReader, Read
-from graphqa.readers.base import Prompt, Reading
+from graphqa.readers.base import Reading
 from graphqa.readers.prompts import fit_prompt
 from graphqa.readers.reranker import DEFAULT_RERANKER, load_reranker
 from graphqa.storage.files import StrPath
-from graphqa.text.sentences import blocks
 from graphqa.training.trained import TrainedModel
 
 _RERANKED = 8
-_SURE = 0.7  # below this probability of its first passage, the retriever gets a second opinion
+_SURE = 0.7  # below this probability of its first passage, the reranker's best is read first
+_NEARLY_AS_RELEVANT, _MOST_ADDED = 1.5, 3
+_LONGEST_QUESTION = 256  # tokens, or half of the reader's prompt if that is more
+_SHORT_WORDS = 40
+_UNLIKELY = 0.15
 
 
 @dataclass
-class _Draft:
-    """An answer in the making.
-
+class Plan:
+    """
     Attributes:
-        prompt, probability: Those of the reader's answer. A quotation has neither.
-        evidence: The evidence network's scores, for the passages in `weighed`.
-        grounded: Whether the passages hold the answer.
+        wording: The question as the models are given it.
+        hits: The passages to read, in order.
+        relevance: The reranker's log-odds for the first passages that were found.
     """
 
     question: Question
+    wording: str
+    intent: Intent
+    hits: list[Hit]
+    relevance: dict[Hit, float]
+
+    @property
+    def example(self) -> Example:
+        chain = _with_hits(self.question.example, self.hits)
+        return chain.model_copy(update={"question": self.wording})
+
+
+@dataclass
+class Draft:
+    """A plan that was carried out.
+
+    Attributes:
+        read: Those of its passages that the prompt had room for.
+        evidence: The evidence network's scores for them.
+        probability: The reader's own, for its phrase.
+        wants_quotation: Whether the phrase would be only a part of the answer.
+    """
+
+    plan: Plan
     read: list[Hit]
-    quotation: Quotation | None = None
-    answer: str = ""
-    scores: dict[str, float] | None = None
-    cited: Sequence[Excerpt] = ()
-    prompt: Prompt | None = None
-    probability: float | None = None
-    evidence: EvidenceScores | None = None
-    weighed: Sequence[Hit] = ()
-    grounded: bool = False
-    notes: list[str] = field(default_factory=list)
+    scores: dict[str, float] | None
+    evidence: EvidenceScores
+    phrase: Candidate
+    probability: float
+    quoter: Quoter | None = None
+    wants_quotation: bool = False
 
 
 class ReadingStage:
@@ -69,13 +98,12 @@ class ReadingStage:
         self._model = run.model if isinstance(run.model, GraphReader) else None
         self._reranker = reranker or run.settings.get("reranker", DEFAULT_RERANKER)
 
-    def answer(self, questions: Sequence[Question]) -> list[Outcome]:
-        drafts = [self._plan(question) for question in questions]
-        self._write([draft for draft in drafts if draft.quotation is None])
-        for draft in drafts:
-            if draft.quotation:
-                _take_quotation(draft, draft.quotation)
-        return [*map(with_whole_triples, map(self._judge, drafts, self._doubts(drafts)))]
+    def answer(self, questions: Sequence[Question], brief: bool = True) -> list[Outcome]:
+        """If `brief`, as for scores by overlap, an unsure phrase never gives way to a quotation."""
+        refusals = [*map(self._refusal, questions)]
+        asked = [q for q, refusal in zip(questions, refusals, strict=True) if refusal is None]
+        outcomes = (self._outcome(each, self._choose(each, brief)) for each in self.drafts(asked))
+        return [refusal or with_whole_triples(next(outcomes)) for refusal in refusals]
 
     def read_selected(
         self, batch: Batch, examples: Sequence[Example], selected: Sequence[Sequence[int]]
@@ -95,119 +123,182 @@ class ReadingStage:
         hits = [*dict.fromkeys(excerpt.hit for excerpt in outcome.cited)]
         return replace(outcome, paths=self.weigh(_with_hits(example, hits)).paths)
 
-    def _plan(self, question: Question) -> _Draft:
-        """Which passages to read, and what to quote if the question asks for a list or steps."""
-        hits, intent = question.hits[:_RERANKED], intent_of(question.text)
-        draft = _Draft(question, chain_to_read(hits))
-        if question.example.candidates:
-            draft.read = [*dict.fromkeys([*draft.read, *question.hits])]
-        elif question.source and hits and (intent or (hits[0].probability or 0) < _SURE):
-            relevance = self._relevance(question)
-            odds = relevance([hit.document.content for hit in hits])
-            best = hits[odds.index(max(odds))]
-            draft.read = draft.read if best in draft.read else [best, *draft.read]
-            if intent and not isinstance(best, TripleHit):
-                draft.quotation = quote(question.text, question.source.index, best, relevance)
-        return draft
-
-    def _write(self, drafts: Sequence[_Draft]) -> None:
-        if not drafts:
-            return
-        examples = [_with_hits(draft.question.example, draft.read) for draft in drafts]
+    def drafts(self, questions: Sequence[Question]) -> list[Draft]:
+        """Each question with the reader's phrase, and the evidence for that."""
+        if not (plans := [*map(self._plan, questions)]):
+            return []
+        examples = [plan.example for plan in plans]
         batch = self.run.batch_of(examples)
         if self._model is None:
             predictions = self.run.model.predict(batch, examples)
             answers = [Read(each, None, Reading(each.answer)) for each in predictions]
         else:
-            answers = self._model.read(
-                batch, examples, [range(len(draft.read)) for draft in drafts], self.weigh
-            )
-        for draft, example, (prediction, fitted, reading, scores) in zip(
-            drafts, examples, answers, strict=True
-        ):
-            documents = prediction.evidence or range(len(draft.read))
-            draft.evidence = scores or self.weigh(example, documents)
-            draft.weighed, draft.read = draft.read, [draft.read[doc] for doc in documents]
-            draft.answer, draft.scores = prediction.answer, prediction.scores
-            draft.prompt, draft.probability = fitted.prompt if fitted else None, reading.probability
-            if fitted and fitted.shortened:
-                draft.notes.append("The passages were shortened to fit max_tokens.")
-            if reading.cut:
-                draft.notes.append("The answer was cut at max_answer_tokens.")
-            evidence = "\n".join(example.documents[doc].content for doc in documents)
-            draft.grounded = is_held(example.question, draft.answer, evidence)
-            draft.cited = [
-                Excerpt(draft.weighed[doc], *spans_of(example, doc)[sentence])
-                for doc, sentence in draft.evidence.cite(
-                    draft.answer, fitted.parts.values() if fitted else ()
-                )
-            ]
-            if draft.grounded and not example.candidates:
-                draft.answer = _whole(example.question, draft.answer, draft.cited)
+            every = [range(len(plan.hits)) for plan in plans]
+            answers = self._model.read(batch, examples, every, self.weigh)
+        return [*map(self._draft, plans, examples, answers)]
 
-    def _doubts(self, drafts: Sequence[_Draft]) -> list[float | None]:
-        """The reader's own probability that the passages hold no answer."""
-        weighed = [draft for draft in drafts if draft.grounded]
-        if self._model is None or not weighed:
-            return [None] * len(drafts)
-        doubts = iter(self._model.lm.doubt([self._prompt(draft) for draft in weighed]))
-        return [next(doubts) if draft.grounded else None for draft in drafts]
+    def quotation(self, draft: Draft) -> Candidate | None:
+        plan, source = draft.plan, draft.plan.question.source
+        if not (source and draft.quoter):
+            return None
+        found = {
+            hit: odds for hit, odds in plan.relevance.items() if not isinstance(hit, TripleHit)
+        }
+        if not (quoted := draft.quoter.quote(source.index, found)):
+            return None
+        candidate = Candidate("quotation", quoted.text, quoted.excerpts)
+        candidate.notes += ["The list may go on in its file."] * quoted.cut
+        hits = [*dict.fromkeys(excerpt.hit for excerpt in quoted.excerpts)]
+        self._weigh_grounds(draft, candidate, hits, quoted.excerpts)
+        agrees = draft.phrase.trust and Words.of(quoted.text).holds(Words.of(draft.phrase.text))
+        candidate.features["agreement"] = draft.probability if agrees else 0.0
+        return candidate
 
-    def _prompt(self, draft: _Draft) -> Prompt:
-        assert self._model is not None
-        grounds = draft.question.example.with_documents(_grounds(draft.cited))
-        every = range(len(grounds.documents))
-        return draft.prompt or fit_prompt(self._model.lm, grounds, every).prompt
+    def _refusal(self, question: Question) -> Outcome | None:
+        if self._model is None:
+            return None
+        most = max(_LONGEST_QUESTION, self._model.lm.max_tokens // 2)
+        if (count := self._model.lm.count_tokens(said_once(question.text))) <= most:
+            return None
+        note = f"The question has {count:,} tokens, and the limit is {most:,}. Ask a shorter one."
+        prediction = Prediction(question.example.id, "", confidence=0.0, declined=True, note=note)
+        return Outcome(prediction, question.hits)
 
-    def _judge(self, draft: _Draft, doubt: float | None) -> Outcome:
-        question, sure, objection = draft.question, 0.0, ""
+    def _plan(self, question: Question) -> Plan:
+        """The chain is read, and so is any passage that the reranker finds as relevant."""
+        hits, chain = question.hits[:_RERANKED], chain_to_read(question.hits)
+        texts = [plain(hit.document.content) for hit in hits]
+        wording = respelled(said_once(question.text), texts)
+        odds = dict(zip(hits, self._relevance(wording)(texts), strict=True))
+        ranked = sorted(odds, key=lambda hit: -odds[hit])[:_MOST_ADDED]
+        close = [hit for hit in ranked if odds[hit] > odds[ranked[0]] - _NEARLY_AS_RELEVANT]
+        if question.example.candidates:
+            wording, read = question.text, [*chain, *question.hits]
+        elif hits and (hits[0].probability or 0) < _SURE:
+            read = [*(hit for hit in ranked[:1] if hit not in chain), *chain, *close]
+        else:
+            read = [*chain, *(hit for hit in close if all(odds[hit] > odds[h] for h in chain))]
+        return Plan(question, wording, intent_of(wording), [*dict.fromkeys(read)], odds)
+
+    def _draft(self, plan: Plan, example: Example, answer: Read) -> Draft:
+        prediction, fitted, reading, scores = answer
+        documents = prediction.evidence or range(len(plan.hits))
+        evidence, text = scores or self.weigh(example, documents), prediction.answer
+        cited = [
+            Excerpt(plan.hits[doc], *spans_of(example, doc)[sentence])
+            for doc, sentence in evidence.cite(text, fitted.parts.values() if fitted else ())
+        ]
+        read, contents = [plan.hits[doc] for doc in documents], example.documents
+        texts = [contents[doc].content for doc in documents]
+        text = text if example.candidates else plain_answer(text, texts)
+        phrase = Candidate("phrase" if reading.compared is None else "comparison", text, cited)
+        if fitted and fitted.shortened:
+            phrase.notes.append("The passages were shortened to fit max_tokens.")
+        if reading.cut:
+            phrase.notes.append("The answer was cut at max_answer_tokens.")
+        if not cited or not is_held(plan.wording, text, "\n".join(map(plain, texts))):
+            phrase.distrust(1, "the reader gave an answer that its passages do not hold")
+        if reading.compared is False:
+            phrase.distrust(1, "no two facts were found that can be compared")
+        draft = Draft(plan, read, prediction.scores, evidence, phrase, reading.probability or 0.5)
+        if cited:
+            self._weigh_phrase(draft, reading)
+        return draft
+
+    def _weigh_phrase(self, draft: Draft, reading: Reading) -> None:
+        plan, phrase = draft.plan, draft.phrase
+        answered, asked = Words.of(phrase.text), Words.of(plan.wording)
+        is_choice = asked.holds(answered) and "or" in asked.plain.split()
+        holding = [
+            excerpt
+            for excerpt in phrase.cited
+            if Words.of(plain(excerpt.document.content)).holds(answered)
+            if not (is_choice or answered.is_yes_or_no or phrase.model == "comparison")
+        ]
+        # A cited passage that no name links to the answer's may only seem to be a hop before it.
+        sources = [*dict.fromkeys(excerpt.hit for excerpt in holding or phrase.cited)]
+        chain = linked(plan.wording, draft.read, sources)
+        self._weigh_grounds(draft, phrase, chain, [*_in_context(draft, chain)])
+        is_span = not (is_choice or answered.is_yes_or_no)
+        phrase.features |= {
+            "best_relevance": max(plan.relevance.values()),
+            "yes_or_no": float(answered.is_yes_or_no),
+            "choice": float(is_choice),
+            "echo": float(is_span and {*answered.plain.split()} <= {*asked.plain.split()}),
+            "prior": draft.evidence.probability_of(phrase.text) ** 0.5 * is_span,
+            **log_odds(answer_probability=reading.probability),
+        }
+        is_of_triples = any(isinstance(hit, TripleHit) for hit in sources)
+        if phrase.model == "phrase" and not (plan.question.example.candidates or is_of_triples):
+            relevance = self._relevance(plan.wording)
+            draft.quoter = Quoter(plan.wording, plan.intent.whole, relevance, phrase.text, holding)
+            draft.wants_quotation = draft.quoter.is_wanted
+            phrase.distrust(draft.wants_quotation / 2, "the reader gave only a part of an answer")
+
+    def _weigh_grounds(
+        self, draft: Draft, candidate: Candidate, hits: Sequence[Hit], excerpts: Sequence[Excerpt]
+    ) -> None:
+        """The excerpts alone are put to the reranker, and to the reader with leave to decline."""
+        plan, grounds = draft.plan, _grounds(excerpts)
+        text = "\n".join(document.content for document in grounds)
+        candidate.features |= coverage(plan.question, draft.read, hits, text)
+        candidate.features["whole"] = plan.intent.whole
+        [candidate.features["relevance"]] = self._relevance(plan.wording)([text])
+        if self._model is not None:
+            example = Example(id="grounds", question=plan.wording, documents=grounds)
+            prompt = fit_prompt(self._model.lm, example, range(len(grounds))).prompt
+            candidate.features |= log_odds(doubt=self._model.lm.doubt([prompt])[0])
+        if candidate.model != "comparison" and not plan.question.example.candidates:
+            word, chance = unstated_operator(plan.intent, text)
+            candidate.distrust(chance, f"'{word}' calls for a result that no passage states")
+
+    def _choose(self, draft: Draft, brief: bool) -> Candidate:
+        """The threshold has no say, so a lower one never changes an answer."""
+        if not draft.wants_quotation and (brief or is_sure(draft.phrase)):
+            return draft.phrase
+        return better(draft.phrase, self.quotation(draft), draft.wants_quotation)
+
+    def _outcome(self, draft: Draft, answer: Candidate) -> Outcome:
+        plan, question = draft.plan, draft.plan.question
+        read = [*draft.read, *(excerpt.hit for excerpt in answer.cited)]
+        sure, note = answer.confidence, " ".join(answer.notes)
+        declined = sure < self._threshold or not answer.trust
         if is_unlinked(question):
-            objection = UNLINKED
-        elif not draft.grounded:
-            objection = "The nearest passages do not hold an answer."
-        elif (sure := self._confidence(draft, doubt)) < self._threshold:
-            cause = f"the best guess has a confidence of {sure:.0%}, below {self._threshold:.0%}"
-            objection = f"The documents give no answer: {cause}."
+            sure, declined, note = 0.0, True, UNLINKED
+        elif declined:
+            note = self._why_not(draft, answer)
         prediction = Prediction(
             question.example.id,
-            draft.answer,
+            answer.text,
             draft.scores,
             confidence=sure,
-            declined=bool(objection),
-            note=with_unknown_words(objection, question)
-            if objection
-            else " ".join(draft.notes) or None,
+            declined=declined,
+            note=with_unknown_words(note, question) if declined else note or None,
         )
-        outcome = Outcome(prediction, question.hits, draft.read, draft.cited)
-        if not (scores := draft.evidence):
-            return outcome
-        return replace(outcome, prior=_in_texts(draft.weighed, scores.prior), paths=scores.paths)
+        outcome = Outcome(prediction, question.hits, [*dict.fromkeys(read)], answer.cited)
+        prior = _in_texts(plan.hits, draft.evidence.prior)
+        return replace(outcome, prior=prior, paths=draft.evidence.paths)
 
-    def _confidence(self, draft: _Draft, doubt: float | None) -> float:
-        cited = "\n".join(document.content for document in _grounds(draft.cited))
-        features = features_of(
-            draft.question.text,
-            draft.answer,
-            evidence="\n".join(hit.document.content for hit in draft.read),
-            unknown_words=draft.question.unknown_words(),
-            relevance=self._relevance(draft.question)([cited])[0],
-            answer_probability=draft.probability,
-            doubt=doubt,
-            passage_probabilities=[excerpt.hit.probability for excerpt in draft.cited],
-        )
-        return confidence(features)
+    def _why_not(self, draft: Draft, answer: Candidate) -> str:
+        if (
+            not draft.phrase.features
+            or probability("answerable", draft.phrase.features) < _UNLIKELY
+        ):
+            return "The documents seem to have no answer."
+        sure, least = answer.confidence, self._threshold
+        cause = f"the best guess has a confidence of {sure:.0%}, below {least:.0%}"
+        return f"Not sure: {answer.objection or cause}."
 
-    def _relevance(self, question: Question) -> Relevance:
+    def _relevance(self, question: str) -> Relevance:
         weights = self.run.settings.get("weights", "auto")
         reranker = load_reranker(self._reranker, self.run.workers.device, weights)
-        return partial(reranker.log_odds, question.text)
+        return partial(reranker.log_odds, question)
 
 
 def is_unlinked(question: Question) -> bool:
-    """Whether the source lacks all of the question's names, or all of its words."""
+    """Whether the source lacks all of the question's words."""
     lacking = Words.of(" ".join(question.unknown_words())).stems
-    asked = Words.of(" ".join(names_in(question.text))).stems or Words.of(question.text).stems
-    return not question.hits or asked <= lacking
+    return not question.hits or Words.of(question.text).stems <= lacking
 
 
 def with_sentences(outcome: Outcome, example: Example, cites: bool) -> Outcome:
@@ -244,23 +335,24 @@ def _in_texts(
     ]
 
 
-def _whole(question: str, answer: str, cited: Sequence[Excerpt]) -> str:
-    if intent_of(question):
-        series = filter(None, (series_around(answer, excerpt) for excerpt in cited))
-        answer = next((excerpt.text for excerpt in series), answer)
-    is_prose = [block.kind for block in blocks(answer)] == ["prose"]
-    return " ".join(answer.split()) if is_prose else answer  # a file's lines may be wrapped
+def _in_context(draft: Draft, chain: Sequence[Hit]) -> Iterator[Excerpt]:
+    """The phrase's citations in the chain. A short passage counts whole, if it is cited or has
+    words of the question that those which are cited lack."""
+    cited = [excerpt for excerpt in draft.phrase.cited if excerpt.hit in chain]
+    met = Words.of(" ".join(excerpt.hit.document.content for excerpt in cited))
+    lacking = Words.of(draft.plan.wording).stems - met.stems
+    for hit in (hit for hit in draft.read if hit in chain):
+        own = [excerpt for excerpt in cited if excerpt.hit == hit]
+        adds = own or lacking & Words.of(hit.document.content).stems
+        is_short = len(hit.text.split()) <= _SHORT_WORDS
+        yield from [Excerpt(hit, 0, len(hit.text))] if adds and is_short else own
 
 
-def _take_quotation(draft: _Draft, quotation: Quotation) -> None:
-    draft.read = [*dict.fromkeys([*draft.read, *(excerpt.hit for excerpt in quotation.excerpts)])]
-    draft.answer, draft.cited, draft.grounded = quotation.text, quotation.excerpts, True
-    draft.prompt = draft.probability = None
-    draft.notes = ["The list may go on in its file."] * quotation.cut
-
-
-def _grounds(cited: Sequence[Excerpt]) -> list[Document]:
-    return [
-        Document(title=hit.document.title, text=" ".join(excerpt.text for excerpt in excerpts))
+def _grounds(cited: Sequence[Excerpt]) -> tuple[Document, ...]:
+    return tuple(
+        Document(
+            title=hit.document.title,
+            text=" ".join(plain(hit.text, start, end) for _, start, end in excerpts),
+        )
         for hit, excerpts in groupby(cited, key=lambda excerpt: excerpt.hit)
-    ]
+    )

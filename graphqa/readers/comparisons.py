@@ -33,6 +33,7 @@ _IN_SIZE = (
 _ALIKE, _UNLIKE = "{} and {} have the same one.", "{} and {} have different ones."
 _NEEDED = "{} To answer this question, what do we need to know about each? Options:{}"
 _DIMENSIONS = ("weight", "price", "length", "height", "duration", "speed", "capacity", "number")
+_UNMEASURED = ("noise", "temperature", "strength", "quality")  # or one of those would be taken
 # Log-odds, all chosen with Flan-T5-base on the training files of HotpotQA and 2WikiMultihopQA.
 _DECISIVE, _CONTRARY, _LEANING_TO_YES = 4, 0.5, 1
 _TIME_OVER_SIZE = 1.5  # to the model, what comes first is also the lesser
@@ -264,8 +265,8 @@ def _amounts(
     reader: Reader, comparison: Comparison, wording: str
 ) -> tuple[list[tuple[Reading, str]], tuple[float, float]]:
     """The two are equal unless both are found, in one unit, and measure what is asked about."""
-    likelihoods = _what_is_needed(reader, wording, _DIMENSIONS)
-    wanted = max(_DIMENSIONS, key=lambda name: likelihoods[name])
+    likelihoods = _what_is_needed(reader, wording, _DIMENSIONS + _UNMEASURED)
+    wanted = max(likelihoods, key=lambda name: likelihoods[name])
     topic = " ".join(word for word in comparison.topic if word.lower() not in _words(_IN_SIZE))
     facts = _facts(reader, comparison, f"What is the {wanted} of {topic}".removesuffix(" of "))
     first, second = (amount_in(fact.answer, text) for fact, text in facts)

@@ -227,10 +227,10 @@ def test_a_record_is_cited_by_its_own_line(scripted, tmp_path):
     assert {own.line for own in found.citations if "Tarn" in own.text} == {2}
 
 
-def test_one_of_a_series_brings_its_sentence(scripted):
+def test_one_of_a_series_brings_its_paragraph(scripted):
     scripted("Odo Fell", probability=0.9)
     sentence = "The founders were Odo Fell and Mira Holt."
-    found = graphqa.ask("Who were the founders?", texts=[f"It is old. {sentence}"], threshold=0)
+    found = graphqa.ask("Who were the founders?", texts=[f"Rain fell.\n\n{sentence}"], threshold=0)
     assert found.answer == sentence
 
 
