@@ -21,13 +21,15 @@ from graphqa.cli.allocator import keep_freed_memory
 
 POOLED = {"musique": "musique", "2wiki": "2wikimultihopqa", "hotpotqa": "hotpotqa"}
 HEADER = ["set", "questions", "steering=0", "steered", "gain"]
+COMPARED = ["set", "questions", "read at once", "read apart", "gain", "gain over all questions"]
 
 
-def sample(name: str, count: int) -> Path:
+def sample(name: str, count: int, kind: str = "") -> Path:
     """A file of a pooled set's questions. A smaller sample is the beginning of a larger one."""
     records = json.loads(gzip.decompress((DATA / f"pooled/{POOLED[name]}.json.gz").read_bytes()))
     random.Random(0).shuffle(records)
-    return written(WORK / f"samples/{name}-{count}.json", json.dumps(records[:count]))
+    records = [record for record in records if kind in record.get("type", "")][:count]
+    return written(WORK / f"samples/{name}-{count}{kind}.json", json.dumps(records))
 
 
 def corpus(name: str) -> Path:
@@ -58,7 +60,18 @@ def pooled_rows(options):
         yield row(name, by_set[-1])
     yield row("all", np.hstack(by_set))
     yield row("all but comparisons", np.hstack(by_set)[:, ~np.hstack(comparing)])
-    yield row("2wiki's comparisons", by_set[1][:, comparing[1]])
+
+
+def comparison_rows(options):
+    """What reading apart adds to the F1 of all of 2Wiki's questions."""
+    every = shuffled(f"pooled/{POOLED['2wiki']}.json.gz")
+    share = np.mean(["comparison" in example.question_type for example in every])
+    file, scores = sample("2wiki", options.questions, "comparison"), []
+    for apart in (False, True):
+        run = graphqa.Run.load("pretrained", dict(options.set) | {"compare_apart": apart})
+        found = graphqa.predict(run, file, corpus=corpus("2wiki"))
+        scores.append(scores_of(found, list(graphqa.read_examples(file))))
+    yield *row("2wiki", np.stack(scores)), paired_interval(share * scores[1], share * scores[0])
 
 
 def choice_rows(options):
@@ -87,6 +100,7 @@ def fact_rows(options):
 
 TABLES = {
     "pooled": ("Answer F1 over the pooled corpora", HEADER, pooled_rows),
+    "comparisons": ("F1 on comparisons", COMPARED, comparison_rows),
     "choices": ("Accuracy on WikiHop's dev", HEADER, choice_rows),
     "facts": ("HotpotQA's supporting facts", ["sentences", "questions", "F1"], fact_rows),
 }

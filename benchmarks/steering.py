@@ -6,8 +6,8 @@ Comparisons are left out, since they are read apart, by prompts that are not ste
 
 import argparse
 import time
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from graphqa import Corpus, Example, Reading, Run, read_examples
 from graphqa.answering.evidence import EvidenceScorer, EvidenceScores
 from graphqa.answering.retrievers import chain_to_read
 from graphqa.cli.allocator import keep_freed_memory
+from graphqa.graphs.evidence import answer_marks
 from graphqa.graphs.evidence_words import terms_of
 from graphqa.metrics import example_scores
 from graphqa.nn import steered
@@ -128,17 +129,33 @@ def variants() -> dict[str, list[EvidenceScorer]]:
     }
 
 
-def variant_scores(example: Example) -> list[float]:
-    """With no prior, and then with each seed of each variant. The first one cuts the prompt."""
-    blind, documents, guides = example.without_gold(), range(len(example.documents)), []
+def guides_of(example: Example) -> list[EvidenceScores]:
+    """One for each seed of each variant."""
+    blind, documents = example.without_gold(), range(len(example.documents))
     plain, *_, joined = (scorers[0].run.builder for scorers in variants().values())
     graphs = [plain.graph(blind)] * 3 + [joined.graph(blind)]
-    for graph, scorers in zip(graphs, variants().values(), strict=True):
-        guides += [EvidenceScores(each.run.model, graph, blind, documents) for each in scorers]
-    prompt, parts, _ = fit_prompt(reader(), blind, documents, guides[0])
-    strength = reader().settings.steering
+    return [
+        EvidenceScores(scorer.run.model, graph, blind, documents)
+        for graph, scorers in zip(graphs, variants().values(), strict=True)
+        for scorer in scorers
+    ]
+
+
+def reader_scores(example: Example) -> list[float]:
+    """With no prior, and then with each guide. The shipped network cuts the prompt for all."""
+    guides, strength = guides_of(example), reader().settings.steering
+    every = range(len(example.documents))
+    prompt, parts, _ = fit_prompt(reader(), example.without_gold(), every, guides[0])
     biases = [strength * bias_of(guide, parts, len(prompt.text)) for guide in guides]
     return scores_with(example, prompt, [0 * prompt.bias, *biases])
+
+
+def prior_scores(example: Example) -> list[float]:
+    """The percentage of a uniform prior, and then of each guide's, that lies on the answer."""
+    guides = guides_of(example)
+    graph, answer = guides[0].graph, example.answers[0]
+    uniform = answer_marks(graph, answer)[graph.word_doc >= 0, 0].mean().item()
+    return [100 * share for share in (uniform, *(own.probability_of(answer) for own in guides))]
 
 
 def shared_words(example: Example) -> float:
@@ -156,10 +173,10 @@ def ablation_row(name: str, scores: np.ndarray) -> tuple:
     return name, len(scores), *means, *(paired_interval(*pair) for pair in pairs)
 
 
-def ablation_rows(sets: dict[str, Sequence[Example]], shared: Sequence[float]):
+def ablation_rows(sets: dict[str, Sequence[Example]], shared: Sequence[float], score: Callable):
     found = []
     for name, examples in sets.items():
-        found.append(np.array([*map(variant_scores, examples)]))
+        found.append(np.array([*map(score, examples)]))
         yield ablation_row(name, found[-1])
     if len(sets) > 1:
         yield ablation_row("all", np.vstack(found))
@@ -171,19 +188,19 @@ def with_chain(example: Example, passages: Corpus) -> Example:
     return example.with_documents([hit.document for hit in hits])
 
 
-def pooled_rows(count: int):
+def pooled_rows(count: int, score: Callable = reader_scores):
     sets, shared = {}, []
     for name, file in POOLED.items():
         examples = without_comparisons(shuffled(f"pooled/{file}.json.gz")[:count])
         passages = Corpus(corpus(name))
         sets[name] = [with_chain(example, passages) for example in examples]
         shared += map(shared_words, examples)
-    return ablation_rows(sets, shared)
+    return ablation_rows(sets, shared, score)
 
 
 def story_rows(count: int):
     examples = shuffled("narrativeqa", "valid")[:count]
-    return ablation_rows({"narrativeqa": examples}, [*map(shared_words, examples)])
+    return ablation_rows({"narrativeqa": examples}, [*map(shared_words, examples)], reader_scores)
 
 
 def time_rows(count: int):
@@ -203,11 +220,12 @@ def time_rows(count: int):
     yield "held out", len(seconds), *(f"{mean:.0f}" for mean in means), f"{sum(parts) / plain:.2f}"
 
 
-ABLATIONS = ["steering=0", "shipped", "with edges", "no edges", "with ConceptNet"]
-ABLATIONS += ["gain of steering", "share of the edges", "gain of ConceptNet"]
+ABLATIONS = ["no prior", "shipped", "with edges", "no edges", "with ConceptNet"]
+ABLATIONS += ["gain of shipped", "share of the edges", "gain of ConceptNet"]
 TABLES = {
     "strength": ("Held-out training questions", [*map(str, STRENGTHS)], strength_rows),
     "pooled": ("Answer F1 over the pooled corpora", ABLATIONS, pooled_rows),
+    "prior": ("The prior on the answer", ABLATIONS, partial(pooled_rows, score=prior_scores)),
     "stories": ("ROUGE-L on NarrativeQA's valid", ABLATIONS, story_rows),
     "time": ("Milliseconds", ["plain reader", "graph", "steered reader", "ratio"], time_rows),
 }
