@@ -30,7 +30,7 @@ from graphqa.nn import steered
 from graphqa.readers.base import Prompt
 from graphqa.readers.prompts import bias_of, fit_prompt
 
-SEEDS, STRENGTHS = (0, 1, 2), (0, 0.25, 0.5, 0.75, 1)
+SEEDS, STRENGTHS = (0, 1, 2), (0, 0.25, 0.5, 0.75)
 LONGEST_ANSWER = 32
 
 

@@ -14,7 +14,7 @@ from graphqa.training.trained import SHIPPED
 
 FOLDER = WORK / "evidence"
 DRILLS = ("decoyed", "priced")
-BRIEFLY = {"epochs": 2, "halve_every": 1, "holdout": 0}
+SECOND_STAGE = {"epochs": 2, "halve_every": 1, "holdout": 0, "learning_rate": 3e-3}
 
 
 @graphqa.register_format("chains")
@@ -48,6 +48,7 @@ def store(part: str) -> Path:
     return built(f"evidence-{part}", question_file(part), **options)
 
 
+@cache
 def graphs(drills: bool, every: int) -> GraphDataset:
     """With or without the drills, and one in so many of the other training questions."""
     whole = GraphDataset(store("train"), edges=False)
@@ -55,17 +56,20 @@ def graphs(drills: bool, every: int) -> GraphDataset:
     return whole[[at for at, yes in enumerate(is_drill) if (drills if yes else at % every == 0)]]
 
 
+@cache
+def first_stage() -> Path:
+    return fitted("evidence", graphs(False, 1), valid=store("held"), seed=0)
+
+
 def trained() -> Path:
-    """First on the real questions, and then on the drills among a third of those."""
-    first = fitted("evidence", graphs(False, 1), valid=store("held"), seed=0)
-    return fitted(
-        "evidence", graphs(True, 3), init=first, settings=BRIEFLY | {"learning_rate": 3e-3}
-    )
+    """First without the drills, and then on those among a third of the other questions."""
+    return fitted("evidence", graphs(True, 3), init=first_stage(), settings=SECOND_STAGE)
 
 
 def ablated(seed: int, edges: bool = True) -> Path:
-    """A network that is cheap enough to be trained many times."""
-    return fitted("evidence", graphs(True, 4), seed=seed, settings=BRIEFLY | {"edges": edges})
+    """A second stage that is short enough to be run many times."""
+    settings = SECOND_STAGE | {"epochs": 1, "edges": edges}
+    return fitted("evidence", graphs(True, 8), init=first_stage(), seed=seed, settings=settings)
 
 
 def ship(run: Path) -> None:
