@@ -7,7 +7,8 @@ import torch
 from torch.nn.functional import pad
 from torch.testing import assert_close
 
-from graphqa import Document, Example, GraphDataset, GraphQAError, build_graphs, evaluate, fit
+from graphqa import Document, Example, GraphDataset, GraphQAError, Run, build_graphs, evaluate, fit
+from graphqa.answering.evidence import EvidenceScorer
 from graphqa.models.mhpgm.beam_search import beam_search
 from graphqa.models.mhpgm.vocabulary import END, START, UNKNOWN, Context, Vocabulary
 from graphqa.nn import PointerGenerator
@@ -65,6 +66,21 @@ def test_copied_words_keep_their_spelling_and_spacing():
     context = Context(Vocabulary(["on", "ship"]), example, places)
     ids = context.encode(["on", "obi", "-", "wan", "'s", "ship"])
     assert context.decode(ids, [0, 1, 0, 0, 0, 0]) == "on Obi-Wan's ship"
+
+
+def test_a_strong_prior_has_its_likeliest_word_copied(tales, tmp_path):
+    build_graphs(tales[0], tmp_path / "s", settings={"encoder": "none", "epochs": 0, "holdout": 0})
+    fit(tmp_path / "s", tmp_path / "run")
+    run = Run.load(tmp_path / "run", {"steering": 1000, "max_answer_tokens": 1})
+    texts = ["Rain fell all day", "Odo built the pump in Tarn"]
+    examples = [
+        Example(id=question, question=question, documents=[Document(text=t) for t in texts])
+        for question in ("Who built the pump?", "Where was the pump built?")
+    ]
+    peaks = [max(EvidenceScorer()(e).prior, key=lambda word: word.weight) for e in examples]
+    assert [p.answer for p in run.predict(examples)] == [
+        texts[peak.doc][peak.start : peak.end] for peak in peaks
+    ]
 
 
 def test_cut_answers_are_counted_and_said(tales, tmp_path, cli):

@@ -63,6 +63,7 @@ CASES = {
     "model.node_features": ("anchor", {}),
     "model.use_tags": (False, {"tags": True}),
     "model.memory": ("paths", {}),
+    "model.steering": (50, {}),
     "model.focus_tokens": (3, {}),
     "model.length_penalty": (10, {"epochs": 6, "learning_rate": 0.1, "average": 0}),
     "model.min_contexts": (3, {}),

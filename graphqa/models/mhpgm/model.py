@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -32,6 +33,7 @@ from graphqa.models.mhpgm.vocabulary import (
 )
 from graphqa.models.tensors import WordVectors
 from graphqa.nn import NOIC, BiAttention, BiLSTM, DecoderState, PointerGenerator, SelfAttention
+from graphqa.nn.steering import steered
 from graphqa.registry import register_model
 from graphqa.storage.layout import Layout
 from graphqa.text.spans import span_means
@@ -72,9 +74,13 @@ class ReasoningCell(nn.Module):
 class Mhpgm(Model):
     settings_type = MhpgmSettings
     needs_edges = False
+    needs_parts = ("evidence",)
 
-    def __init__(self, settings: MhpgmSettings, layout: Layout, statistics: Statistics) -> None:
+    def __init__(
+        self, settings: MhpgmSettings, layout: Layout, statistics: Statistics, evidence: Any = None
+    ) -> None:
         super().__init__(settings, layout, statistics)
+        self._weigh = evidence
         require(layout.sequence, "contexts as sequences", "--recipe noic or --recipe mhpgm")
         self.vocabulary = Vocabulary(statistics["words"])
         self.embedding = nn.Embedding(len(self.vocabulary), settings.word_channels)
@@ -159,7 +165,10 @@ class Mhpgm(Model):
     def predict(self, batch: Batch, examples: Sequence[Example]) -> list[Prediction]:
         inputs, state = self.encode(batch, examples)
         scored = self.log_likelihoods(inputs, state, [example.choices for example in examples])
-        written = self.write(state) if not all(example.candidates for example in examples) else []
+        written = []
+        if not all(example.candidates for example in examples):
+            with steered(self, self._bias(inputs, examples)):
+                written = self.write(state)
         return [
             Prediction.from_choices(example, scored[i].softmax(0).tolist())
             if example.candidates
@@ -174,9 +183,13 @@ class Mhpgm(Model):
             inputs, state = self.encode(batch, [example])
         context, words = inputs.contexts[0], answer_words(answer)
         found = gate_trace(calls, batch, list(self.memories))
+        bias = self._bias(inputs, [example])
+        if bias is not None and not example.candidates:
+            found.prior = self._weigh(example).prior
         weights, previous = torch.zeros_like(state.source[0, 0]), START
         for word, id in zip(words, context.encode(words), strict=True):
-            step = self.decoder.step(state, self.embed(state.ids.new_tensor([[previous]])))
+            with steered(self, bias):
+                step = self.decoder.step(state, self.embed(state.ids.new_tensor([[previous]])))
             attention = step.attention[0, 0]
             copied = step.copy_probability[0, 0] * attention[state.ids[0] == id].sum()
             found.copied.append((word, float(copied / step.log_probs[0, 0, id].exp().clamp(1e-30))))
@@ -280,6 +293,18 @@ class Mhpgm(Model):
             max_words=self.settings.max_answer_tokens,
             length_penalty=self.settings.length_penalty,
         )
+
+    def _bias(self, inputs: Inputs, examples: Sequence[Example]) -> Tensor | None:
+        """`[batch, length]`: what the evidence network's prior adds to the decoder's attention."""
+        if not self.settings.steering:
+            return None
+        bias = torch.zeros(inputs.context.mask.shape)
+        for row, context, example in zip(bias, inputs.contexts, examples, strict=True):
+            if context.places and not example.candidates:
+                by_character = cache(self._weigh(example).bias)
+                values = [by_character(doc)[end - 1] for doc, _, end in context.places]
+                row[: len(values)] = row.new_tensor(values)
+        return self.settings.steering * bias.to(inputs.context.mask.device)
 
     @torch.no_grad()
     def initialize(self, open_builder: Callable[[], Any]) -> None:

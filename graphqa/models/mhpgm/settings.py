@@ -10,7 +10,9 @@ MemoryKind = Literal["paths", "concepts", "entities", "auto"]
 
 
 class MhpgmSettings(Settings):
-    adjustable = frozenset({"beams", "length_penalty", "max_answer_tokens", "focus_tokens"})
+    adjustable = frozenset(
+        {"beams", "length_penalty", "max_answer_tokens", "focus_tokens", "steering"}
+    )
 
     word_channels: PositiveInt = 256
     """The width of learned word vectors."""
@@ -64,3 +66,5 @@ class MhpgmSettings(Settings):
     """The width of the search; 1 is greedy."""
     length_penalty: NonNegativeFloat = 0.0
     """Answers are compared by log-likelihood over their length to this power."""
+    steering: NonNegativeFloat = 0.0
+    """The strength of the evidence graph's prior on written answers. Training never sees it."""
