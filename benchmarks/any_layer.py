@@ -3,19 +3,21 @@
 Name the tables to print, or none for all: musique, sizes, loader. A time is that of a forward and a
 backward pass. All three forms of the graph are made beforehand, with GCN's normalisation and the
 mean's division in the CSR's values: a plain sum is that matrix's fastest product. Memory is that of
-the graph and the peak of the pass's tensors.
+the graph and the peak of the pass's tensors. torch transposes a CSR matrix in each backward pass,
+so two bare products are timed too: the least that a matrix with a kept transpose would cost.
 """
 
 import sys
 import time
 from functools import partial
 
+import numpy as np
 import torch
+from scipy.sparse import csr_array, diags_array
 from torch.nn.functional import cross_entropy
 from torch.utils._pytree import tree_leaves
 from torch_geometric.data import Data
 from torch_geometric.nn import GCNConv, GraphSAGE, SAGEConv
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from benchmarks.cliques import both_ways, largest_error, tensor_megabytes
 from benchmarks.common import DATA, indexed, peak_megabytes, print_table, race
@@ -23,9 +25,30 @@ from graphqa.corpus.index import CorpusIndex
 from graphqa.nn import CliqueEdges, GroupLoader, OverlapRelation, overlap_relation
 
 
-def csr(edge_index, values, nodes):
-    """A pair that shares several groups is one entry."""
-    return torch.sparse_coo_tensor(edge_index.flip(0), values, (nodes, nodes)).to_sparse_csr()
+def shared_groups(membership, nodes, loops=0):
+    """How many groups each two nodes share, by SciPy. Such a pair is one entry of a CSR matrix."""
+    members = csr_array((np.ones(membership.size(1), np.float32), tuple(membership.numpy())))
+    members.resize(nodes, members.shape[1])
+    counts = members @ members.T
+    counts = counts + diags_array(loops - counts.diagonal())
+    counts.sort_indices()
+    return counts
+
+
+def csr(counts, is_symmetric=False):
+    """With the mean's division or GCN's, and indices of 64 bits as PyG makes them."""
+    degree = counts.sum(1).clip(min=1)
+    rows = degree.repeat(np.diff(counts.indptr))
+    values = counts.data / (np.sqrt(rows * degree[counts.indices]) if is_symmetric else rows)
+    indices = (torch.from_numpy(part).long() for part in (counts.indptr, counts.indices))
+    return torch.sparse_csr_tensor(
+        *indices, torch.from_numpy(values), counts.shape, check_invariants=True
+    )
+
+
+def edges_of(counts):
+    pairs = counts.tocoo()
+    return torch.from_numpy(np.stack([pairs.col, pairs.row])).long(), torch.from_numpy(pairs.data)
 
 
 def megabytes(tensors):
@@ -33,45 +56,58 @@ def megabytes(tensors):
     return sum(store.nbytes() for store in stores.values()) / 2**20
 
 
+def one_pass(job):
+    """Its result, its seconds, and its tensors' peak megabytes."""
+    found = []
+
+    def timed():
+        start = time.process_time()
+        found.extend([job(), time.process_time() - start])
+
+    peak = tensor_megabytes(timed)
+    return *found, peak
+
+
 def musique_rows():
     passages = DATA / "pooled/musique_corpus.json.gz"
     corpus = CorpusIndex.load(indexed("musique-without-vectors", passages, encoder="none"))
     nodes, membership = len(corpus), corpus.membership()
     relation = OverlapRelation(membership, nodes)
-    edge_index, held = relation.edge_index(), tree_leaves(vars(relation))
+    held = tree_leaves(vars(relation))
     print(f"{relation}, {membership.size(1):,} memberships", file=sys.stderr)
     for name in ("SAGEConv", "GCNConv"):
-        if name == "SAGEConv":
-            layer, summing = SAGEConv, partial(SAGEConv, aggr="sum")
-            adj_t, edges = relation.adj_t(), [edge_index]
-            matrix = csr(edge_index, 1 / relation.degree[edge_index[1]], nodes)
-        else:
+        is_gcn = name == "GCNConv"
+        counts = shared_groups(membership, nodes, loops=int(is_gcn))
+        adj_t, matrix = relation.adj_t(normalize=is_gcn), csr(counts, is_gcn)
+        edges = edges_of(counts)
+        if is_gcn:
             layer = summing = partial(GCNConv, normalize=False)
-            adj_t, edges = relation.adj_t(normalize=True), gcn_norm(edge_index, None, nodes)
-            matrix = csr(*edges, nodes)
+            edges = edges[0], matrix.values()
+        else:  # it takes no weights, so a pair has an edge for each group
+            layer, summing = SAGEConv, partial(SAGEConv, aggr="sum")
+            edges = [edges[0].repeat_interleave(edges[1].long(), dim=1)]
+        del counts
         sizes = {
             "ours": megabytes(filter(torch.is_tensor, held)),
             "csr": megabytes([matrix.crow_indices(), matrix.col_indices(), matrix.values()]),
             "edges": megabytes(edges),
         }
-        for width in (8, 64):
+        for width in (4, 64):
             conv, twin = layer(width, width), summing(width, width)
             twin.load_state_dict(conv.state_dict())
             step = partial(
                 both_ways, torch.randn(nodes, width).requires_grad_(), torch.randn(nodes, width)
             )
             jobs = {"ours": partial(step, [adj_t], conv), "csr": partial(step, [matrix], twin)}
-            if width == 8:  # at 64 the messages alone would take 10 GB
+            if width == 4:  # at 64 the messages alone would take 10 GB
                 jobs["edges"] = partial(step, edges, conv)
-            results, memory = {}, {}
+            results, seconds, memory = {}, {}, {}
             for form, job in jobs.items():
-                peak = tensor_megabytes(lambda: results.update({form: job()}))  # noqa: B023
+                results[form], seconds[form], peak = one_pass(job)
                 memory[form] = sizes[form] + peak
-            seconds = race({"ours": jobs.pop("ours")}, 9)
-            for form, job in jobs.items():
-                start = time.process_time()
-                job()
-                seconds[form] = time.process_time() - start
+            seconds |= race({"ours": jobs["ours"]}, 9)  # too short to be timed once
+            product = partial(torch.sparse.mm, matrix, torch.randn(nodes, width))
+            bare = 2 * race({"bare": product}, 3)["bare"]
             yield (
                 f"{name}, width {width}",
                 *(
@@ -81,9 +117,11 @@ def musique_rows():
                     for form in ("edges", "csr", "ours")
                 ),
                 f"{seconds['csr'] / seconds['ours']:.0f}×",
+                f"{bare / seconds['ours']:.0f}×",
                 f"{memory['csr'] / memory['ours']:.0f}×",
-                f"{largest_error(results['ours'], results['csr']):.0e}",
+                f"{max(largest_error(results['ours'], other) for other in results.values()):.0e}",
             )
+        del edges, matrix, jobs, product
 
 
 def size_rows(nodes=20_000, width=64):
@@ -99,7 +137,7 @@ def size_rows(nodes=20_000, width=64):
             relation = OverlapRelation(membership, nodes)
             jobs[form] = partial(step, [relation.adj_t()], conv)
         edge_index = relation.edge_index()
-        matrix = csr(edge_index, 1 / relation.degree[edge_index[1]], nodes)
+        matrix = csr(shared_groups(membership, nodes))
         jobs |= {"csr": partial(step, [matrix], twin), "edges": partial(step, [edge_index], conv)}
         seconds = race(jobs, 5)
         yield (
@@ -161,7 +199,16 @@ TABLES = {
     ),
     "musique": (
         "The passages of pooled MuSiQue, joined by their entities",
-        ["layer", "edge_index", "CSR", "adj_t()", "faster than CSR", "smaller than CSR", "error"],
+        [
+            "layer",
+            "edge_index",
+            "CSR",
+            "adj_t()",
+            "faster than CSR",
+            "than its products",
+            "smaller than CSR",
+            "error",
+        ],
         musique_rows,
     ),
     "sizes": (
