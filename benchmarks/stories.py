@@ -1,6 +1,12 @@
-"""`noic` on NarrativeQA, and what each kind of memory is worth to it. About an hour on one core."""
+"""MHPGM and NOIC on NarrativeQA, alone and with the evidence network's prior.
+
+Words, concepts and training data are as in `noic-paper`, and the widths those of `noic`.
+"""
 
 from itertools import groupby
+
+import click
+import numpy as np
 
 from benchmarks.common import (
     DATA,
@@ -10,94 +16,67 @@ from benchmarks.common import (
     conceptnet_index,
     fitted,
     paired_interval,
-    print_tables,
+    print_table,
     scores_of,
-    training_minutes,
+    written,
 )
 from graphqa import GraphDataset, read_examples
-from graphqa.metrics import score
-from graphqa.storage.files import write_atomically
+from graphqa.cli.allocator import keep_freed_memory
 
-STORIES = DATA / "narrativeqa"
-SHORT_EPOCHS = 2
-METRICS = ("rouge_l", "bleu_1", "bleu_4", "meteor", "cider")
-MEMORIES = {  # the strategy that selects paths, and what NOIC makes of them
-    "no memory": ("paths", "none"),
-    "random relations": ("random", "paths"),
-    "single hops": ("single-hop", "paths"),
-    "selected paths": ("paths", "paths"),
-    "R-GCN over the selected paths": ("paths", "concepts"),
+STEERING = 0.5  # the reader's default, which was not tuned for these models
+MODELS = {
+    "MHPGM, words at random": {"memory": "none", "pretrained_words": False},
+    "MHPGM": {"memory": "none", "pretrained_words": True},
+    "MHPGM + NOIC": {"memory": "paths", "pretrained_words": True},
 }
 
 
-def store(split, strategy="paths"):
-    # A story is one document, so `noic` would not read its entity graph.
-    settings = {"strategy": strategy, "entity_graph": False}
-    arguments = {"recipe": "noic", "conceptnet": conceptnet_index(), "settings": settings}
-    return GraphDataset(built(f"stories-{split}-{strategy}", STORIES, split=split, **arguments))
-
-
-def noic_predictions():
-    return answered("noic-valid", fitted("noic", store("train")), store("valid"))
-
-
-def memory_rows():
-    examples, baseline = list(read_examples(STORIES, split="valid")), None
-    for name, (strategy, memory) in MEMORIES.items():
-        label = f"noic-{strategy}-{memory}"
-        run = fitted(
-            label, store("train", strategy), settings={"memory": memory, "epochs": SHORT_EPOCHS}
-        )
-        scores = scores_of(answered(label, run, store("valid", strategy), beams=1), examples)
-        gain = "" if baseline is None else paired_interval(scores, baseline)
-        baseline = scores if baseline is None else baseline
-        yield name, f"{scores.mean():.1f}", gain
-
-
 def some_stories(split, one_in):
-    """Every so manyth story's examples, and a store of them with pretrained concepts."""
-    stories = groupby(read_examples(STORIES, split=split), lambda example: example.documents)
+    """Every so manyth story's examples, and their store."""
+    whole = read_examples(DATA / "narrativeqa", split=split)
+    stories = groupby(whole, lambda example: example.documents)
     examples = [e for number, (_, own) in enumerate(stories) if number % one_in == 0 for e in own]
     fields = {"id", "question", "documents", "answers"}
-    path = WORK / f"stories-{split}-one-in-{one_in}.jsonl"
-    write_atomically(path, "\n".join(e.model_dump_json(include=fields) for e in examples).encode())
+    lines = "\n".join(example.model_dump_json(include=fields) for example in examples)
+    path = written(WORK / f"stories-{split}-one-in-{one_in}.jsonl", lines)
+    # A story is one document, so `noic` would not read its entity graph.
     settings = {"entity_graph": False, "concept_vectors": True}
     folder = built(path.stem, path, recipe="noic", conceptnet=conceptnet_index(), settings=settings)
     return examples, GraphDataset(folder)
 
 
-def pretrained_rows():
-    """With words, concepts and training data as in `noic-paper`, at the widths of `noic`."""
-    (_, train), (examples, valid) = some_stories("train", 3), some_stories("valid", 2)
-    settings, baseline = {"pretrained_words": True, "holdout": 0, "epochs": SHORT_EPOCHS}, None
-    for memory in ("none", "paths"):
-        run = fitted("noic-pretrained", train, settings={"memory": memory, **settings})
-        scores = scores_of(answered("noic-pretrained", run, valid, beams=1), examples)
-        gain = "" if baseline is None else paired_interval(scores, baseline)
-        baseline = scores if baseline is None else baseline
-        yield memory, f"{len(train):,} / {len(valid):,}", f"{scores.mean():.1f}", gain
+def rows(train, valid, examples, epochs, seeds):
+    def scores(runs, **reading):
+        answers = (answered("noic", run, valid, beams=1, **reading) for run in runs)
+        return np.array([scores_of(predictions, examples) for predictions in answers])
+
+    above = None
+    for name, settings in MODELS.items():
+        own = settings | {"holdout": 0, "epochs": epochs}
+        runs = [fitted("noic", train, settings=own, seed=seed) for seed in range(seeds)]
+        alone = scores(runs)
+        cells = [name, f"{alone.mean():.1f}", "", "", ""]
+        if above is not None:
+            steered = scores(runs, steering=STEERING)
+            gains = paired_interval(alone, above), paired_interval(steered, alone)
+            cells[2:] = gains[0], f"{steered.mean():.1f}", gains[1]
+        yield cells
+        above = alone
 
 
-def noic_rows():
-    examples = list(read_examples(STORIES, split="valid"))
-    metrics = score([prediction.answer for prediction in noic_predictions()], examples)
-    figures = [f"{metrics[name]:.1f}" if name in metrics else "" for name in METRICS]
-    yield len(examples), *figures, training_minutes(fitted("noic", store("train")))
+@click.command()
+@click.option("--one-in", type=click.IntRange(min=1), default=4, help="Of the stories.")
+@click.option("--epochs", type=click.IntRange(min=1), default=2)
+@click.option("--seeds", type=click.IntRange(min=1), default=1, help="How many.")
+def main(one_in, epochs, seeds):
+    keep_freed_memory()
+    (_, train), (examples, valid) = (some_stories(split, one_in) for split in ("train", "valid"))
+    print_table(
+        f"ROUGE-L on {len(valid):,} questions of valid, after training on {len(train):,}",
+        ["model", "alone", "gain on the row above", "with the prior", "the prior's gain"],
+        rows(train, valid, examples, epochs, seeds),
+    )
 
-
-TABLES = {
-    "noic": ("noic on valid", ["questions", *METRICS, "minutes of training"], noic_rows),
-    "memories": (
-        f"Memories after {SHORT_EPOCHS} epochs, greedy, on valid",
-        ["memory", "ROUGE-L", "gain (95% interval)"],
-        memory_rows,
-    ),
-    "pretrained": (
-        "The same with pretrained words and concepts, on a part of the stories",
-        ["memory", "train / valid questions", "ROUGE-L", "gain (95% interval)"],
-        pretrained_rows,
-    ),
-}
 
 if __name__ == "__main__":
-    print_tables(TABLES)
+    main()
