@@ -76,7 +76,7 @@ class RelationMatrix(Tensor):
 
     __format__ = object.__format__
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"{self.relation}.adj_t(normalize={self.normalize!r}, self_loops={self.loop})"
 
 

@@ -35,9 +35,8 @@ class Adjacency(NamedTuple):
             counts = matrix.plain_product(counts)
         # Or a compiled model would have one graph for when `spread` is `gather`'s transpose, and
         # another for when it is not.
-        spread = Sparse(
-            *(rows._make(map(Tensor.detach, rows)) for rows in (spread.entries, spread.transposed))
-        )
+        entries, transposed = (type(rows)(*map(Tensor.detach, rows)) for rows in spread[:2])
+        spread = Sparse(entries, transposed)
         return Adjacency(
             gather, spread, diagonal, counts if diagonal is None else counts - diagonal
         )

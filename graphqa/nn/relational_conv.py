@@ -60,7 +60,7 @@ class RelationalConv(MessagePassing):
             row = row + batch[edge_index[1]] * relation.size(1)
         wide = torch.promote_types(x.dtype, torch.float32)  # a hub's sum overflows half precision
         vectors = relation.flatten(0, -2).index_select(0, row)  # [num_edges, channels]
-        received = self.propagate(edge_index, x=x.to(wide), vectors=vectors)  # type: ignore[operator]
+        received = self.propagate(edge_index, x=x.to(wide), vectors=vectors)
         return received.to(x.dtype)
 
     def message(self, x_j: Tensor, vectors: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ class TrilinearSimilarity(nn.Module):
 class LazyTrilinearSimilarity(LazyModuleMixin, TrilinearSimilarity):
     """Takes its width from the first input or state dict, and then becomes the plain class."""
 
-    cls_to_become = TrilinearSimilarity  # type: ignore[assignment]
+    cls_to_become = TrilinearSimilarity
 
     def __init__(self, compares_rows: bool) -> None:
         super().__init__(1, compares_rows)
@@ -65,7 +65,7 @@ class LazyTrilinearSimilarity(LazyModuleMixin, TrilinearSimilarity):
             super().reset_parameters()
 
     @torch.inference_mode(False)
-    def initialize_parameters(self, rows: Tensor, *_: Tensor) -> None:  # type: ignore[override]
+    def initialize_parameters(self, rows: Tensor, *_: Tensor) -> None:
         if self.has_uninitialized_params():
             for weight in self.parameters():
                 weight.materialize((rows.size(-1),))  # type: ignore[attr-defined]

@@ -92,7 +92,7 @@ def steered(model: nn.Module, bias: Tensor | None) -> Iterator[None]:
 
 def _attention_layers(model: nn.Module) -> dict[nn.Module, list[str]]:
     """The innermost modules that take the encoder's output and a mask, and their arguments."""
-    found = {}
+    found: dict[nn.Module, list[str]] = {}
     for child in model.children():
         found |= _attention_layers(child)
     if found or "Attention" not in type(model).__name__:
