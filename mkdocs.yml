@@ -9,6 +9,7 @@ nav:
   - Start here: index.md
   - Your own documents:
       - Documents: documents.md
+      - Corpora: corpus.md
       - Search: search.md
       - Asking: asking.md
       - Readers: readers.md
@@ -28,7 +29,6 @@ nav:
       - The layers: layers.md
       - Extending: extending.md
   - Look-up:
-      - Results: results.md
       - Commands: commands.md
       - API reference: reference.md
       - Glossary: glossary.md

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -118,7 +118,7 @@ def _ranking(hits: Sequence[Hit], gold: GoldPassages) -> dict[str, float]:
 
 def _with_passages(outcome: Outcome, ranking: dict[str, float]) -> RetrievedPrediction:
     return RetrievedPrediction(
-        **vars(outcome.prediction) | {"evidence": None, "sentences": None},
+        **vars(replace(outcome.prediction, evidence=None, sentences=None)),
         passages=tuple(outcome.read or outcome.hits[:5]),
         recall_at_2=ranking.get("recall_at_2"),
         recall_at_5=ranking.get("recall_at_5"),
