@@ -7,7 +7,6 @@ of the corpus, and its triple put into a graph, among the triples of other quest
 import gzip
 import json
 import random
-import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
@@ -67,7 +66,8 @@ def split(name: str) -> Split:
     folder = WORK / f"split-hops-{name}"
     paragraphs = [{"title": t, "text": text} for t, text in texts.items() if in_text.get(t, True)]
     file = _jsonl(folder / "paragraphs.jsonl", paragraphs)
-    graphqa.index_documents(file, folder / "corpus")
+    if not (folder / "corpus").exists():
+        graphqa.index_documents(file, folder / "corpus")
     asked = _jsonl(folder / "questions.jsonl", questions)
     return Split(asked, file, triples, folder / "corpus", _indexed(folder, triples))
 
@@ -104,10 +104,8 @@ def written_out() -> Path:
     passages = [{"title": head, "text": " ".join(own)} for head, own in sentences.items()]
     corpus = dev.corpus.with_name("written-out")
     if not corpus.exists():
-        shutil.copytree(dev.corpus, corpus)
-    graphqa.index_documents(
-        [dev.paragraphs, _jsonl(corpus.with_suffix(".jsonl"), passages)], corpus
-    )
+        files = [dev.paragraphs, _jsonl(corpus.with_suffix(".jsonl"), passages)]
+        graphqa.index_documents(files, corpus)
     return corpus
 
 
