@@ -151,8 +151,9 @@ def answers() -> Rows:
     for label, arguments in rivals():
         if "hybrid" not in label:
             yield row(label, graphqa.predict(reader, asked, **arguments))
-    untrained = train([*graphqa.read_examples(asked)], dev.knowledge, learned=False)
-    yield row("triples alone", graphqa.predict(untrained, asked))
+    bare = [example.with_documents(()) for example in graphqa.read_examples(asked)]
+    untrained = graphqa.Run.load(train(bare, dev.knowledge, learned=False))
+    yield row("triples alone", untrained.predict(bare))
 
 
 def speed() -> Rows:

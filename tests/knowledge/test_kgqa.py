@@ -142,7 +142,7 @@ def test_the_page_draws_the_triples_as_text(indexed, write_lines, tiny_models, t
     graphqa.build_graphs(data, tmp_path / "s", recipe="kgqa", knowledge=graph, settings=settings)
     page = graphqa.explain_answer(graphqa.fit(tmp_path / "s", tmp_path / "run"), data, "q")
     assert "&lt;b&gt;maker →" in page
-    assert "1 of 1 triples" in page and "<img" not in page
+    assert "&lt;img src=x&gt;" in page and "<img" not in page
 
 
 @pytest.mark.parametrize(
