@@ -221,7 +221,7 @@ class EntityGraphBuilder(GraphBuilder):
 
     def _entities(self, example: Example, question: Tokens, documents: list[Tokens]) -> Fields:
         names: Sequence[str] = []
-        mentions = []
+        mentions: list[NameSpan] = []
         if self._needs_names(example):
             found = (name for text in _texts(example) for name in self._names[text])
             names, mentions = _named_entities(example, documents, found)

@@ -33,7 +33,8 @@ class Nodes:
     """
 
     def __init__(self, words: Words, titles: Sequence[str]) -> None:
-        self.words, self._entities = words, defaultdict[Name, int](lambda: len(self._entities))
+        self.words = words
+        self._entities: dict[Name, int] = defaultdict(lambda: len(self._entities))
         terms, passages = int(words.in_question.sum()), len(titles)
         openers = np.flatnonzero(words.opens & (words.number >= 0))
         self._passage = terms + np.arange(passages)

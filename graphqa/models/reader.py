@@ -202,7 +202,7 @@ class GraphReader(Model):
         return done
 
     def trace(self, batch: Batch, example: Example, answer: str) -> Trace:
-        (prompt, parts, _), scores = self._prompt(example, *self.select([example]))
+        (prompt, parts, _), scores = self._prompt(example, self.select([example])[0])
         with recorded_calls(self, NOIC) as calls:
             weighed = []
             if isinstance(self.lm, Seq2SeqReader):

@@ -141,7 +141,7 @@ def _linear_weights_in(dtype: torch.dtype) -> Any:
     Its own `dtype` would become torch's default for a while, in other threads too.
     """
 
-    def retyped(module: nn.Module, name: str, weight: Any) -> nn.Parameter | None:
+    def retyped(module: nn.Module, name: str, weight: Any) -> Any:
         is_stand_in = type(module) is nn.Linear and name == "weight" and weight.is_meta
         return nn.Parameter(weight.to(dtype)) if is_stand_in and weight.dtype != dtype else None
 

@@ -221,8 +221,8 @@ class TrainedModel:
             logger.warning("The run was trained with a transform, and these graphs have none.")
         if stored or isinstance(source, GraphList):
             for turn, batch in islice(enumerate(in_batches(range(len(loader)), size)), *mine):
-                graphs, examples = loader.graphs(batch)
-                yield turn, loader.collate(self.checked(graphs), examples)
+                graphs, asked = loader.graphs(batch)
+                yield turn, loader.collate(self.checked(graphs), asked)
             return
         self.builder.counts.clear()
         skip_invalid = getattr(source, "skip_invalid", False)

@@ -130,7 +130,8 @@ def test_the_card_holds_the_recipe_and_the_scores(seeds, tmp_path):
     recipe.write_text(card.split("```")[1].removeprefix("toml"))
     assert tomllib.loads(recipe.read_text())["model"]["hops"] == 1
     values = {key: own["value"] for key, own in graphqa.recipe_settings(recipe).items()}
-    assert values.items() <= Run.load(run).settings.items()
+    settings = Run.load(run).settings | {"encoder": "/.../bert"}  # a card shows no local path
+    assert values == {key: settings[key] for key in values}
 
 
 def test_a_card_is_renewed_until_someone_edits_it(seeds, party_store, tmp_path):

@@ -26,7 +26,7 @@ def forget():
 
     def restore():
         for kind, parts in zip(REGISTRIES, ours, strict=True):
-            kind.needs_parts = dict(parts)
+            kind._parts = dict(parts)
 
     yield restore
     restore()
@@ -224,7 +224,7 @@ def test_a_format_an_encoder_and_a_reader_register_as_ours_do(write_lines, tmp_p
     assert GraphDataset(tmp_path / "store")[0].x.tolist() == [[8], [8]]  # Ada Byron, and its topic
     settings = {"reader": "first-word", "names": "capitals"}
     found = graphqa.evaluate("pretrained", data, settings=settings)
-    assert found == {"examples": 2, "exact_match": 50}
+    assert (found["examples"], found["exact_match"]) == (2, 50)
 
 
 def test_an_installed_package_registers_by_entry_point(tmp_path, monkeypatch, caplog):
