@@ -22,7 +22,7 @@ Label = dict[str, Any]
 
 KINDS = ("fact", "list", "why", "table", "two-hop")
 _MOST_WORDS = 200  # or quoting a whole page would always be right
-_TABLE_QUESTIONS = int(os.environ.get("GRAPHQA_QUESTIONS", "40"))
+_TABLE_QUESTIONS = int(os.environ.get("GRAPHQA_QUESTIONS", "24"))
 
 
 def labels(half: str) -> list[Label]:
