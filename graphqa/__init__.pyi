@@ -24,6 +24,7 @@ from .datasets.downloads import download as download
 from .datasets.examples import Examples as Examples
 from .datasets.examples import read_examples as read_examples
 from .datasets.format import Format as Format
+from .documents.passage import Passage as Passage
 from .errors import GraphQAError as GraphQAError
 from .example import Document as Document
 from .example import Example as Example

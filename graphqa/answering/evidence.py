@@ -1,5 +1,6 @@
 """The evidence network at work: the one that ships, or a user's run of the recipe `evidence`."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Self
@@ -25,6 +26,8 @@ from graphqa.training.trained import Device, TrainedModel
 
 #: A document's position, and the number of a sentence as `spans_of` counts them.
 Place = tuple[int, int]
+
+_CLEAR, _UNLIKELY = 0.9, 0.5  # probabilities that the answer rests on a sentence
 
 
 class EvidenceScores:
@@ -58,6 +61,25 @@ class EvidenceScores:
         """`support`, by where each sentence lies in its document's `content`."""
         spans = {doc: content_spans(self.example, doc) for doc in self._documents[:-1].tolist()}
         return {Part(doc, *spans[doc][number]): p for (doc, number), p in self.support.items()}
+
+    def distractions(self) -> set[Part]:
+        """The unlikely paragraphs of a passage, if a chain clearly ends in another of them.
+
+        Short paragraphs are packed into one passage, even if each is about someone else. A small
+        reader would take whichever is worded most like the question.
+        """
+        sentences = self.sentences()
+        if len({part.doc for part, support in sentences.items() if support > _CLEAR}) < 2:
+            return set()
+        best = max(self.prior, key=lambda word: word.weight)
+        text = self.example.documents[best.doc].content
+        paragraphs: dict[int, dict[Part, float]] = defaultdict(dict)
+        for part in (part for part in sentences if part.doc == best.doc):
+            paragraphs[text.count("\n\n", 0, part.start + 1)][part] = sentences[part]
+        if max(paragraphs[text.count("\n\n", 0, best.start)].values(), default=0) <= _CLEAR:
+            return set()
+        unlikely = (each for each in paragraphs.values() if max(each.values()) < _UNLIKELY)
+        return {part for paragraph in unlikely for part in paragraph}
 
     def bias(self, doc: int) -> np.ndarray:
         """For each character of a document's `content`, what steers a decoder towards it."""

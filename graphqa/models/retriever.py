@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import torch
@@ -22,6 +23,7 @@ from graphqa.storage.layout import Layout
 _MATCHES = 5  # ways in which a passage matches a term; by all but the last it covers the term
 _HEADS = 6
 _NEVER = -1e4
+_FOUND_DIRECTLY = 0.5  # of `walk_direct`
 _LEAST_LIFT = 0.5  # the log-odds that an edge must add to count as the way to a passage
 # The layers whose first inputs are the columns of a field.
 _INPUTS = {
@@ -133,7 +135,10 @@ class PassageRetriever(NodeScorer):
         for node, step in zip(chosen, steps, strict=True):
             logits[node], alone[node] = step.logits[0, node], step.alone[node]
         rest = logits.argsort(descending=True, stable=True).tolist()
-        nodes = list(dict.fromkeys(chosen + rest))
+        # Of passages that all matter, a chain begins with one that the question itself found.
+        likely = [*takewhile(lambda node: logits[node] > 0, chosen)]
+        first = [node for node in likely if batch.walk_x[node, 0] >= _FOUND_DIRECTLY][:1]
+        nodes = list(dict.fromkeys(first + chosen + rest))
         ways = self._ways(batch, steps, alone, nodes)
         return Ranking(nodes, logits[nodes].sigmoid().tolist(), [ways.get(n, -1) for n in nodes])
 
@@ -166,7 +171,7 @@ class PassageRetriever(NodeScorer):
         with_edge = alone[target] + self.received(messages.tile(2))
         lifts = (self.output(with_edge) - self.output(alone[target]))[:, 0]
         rank = edges.new_tensor(nodes).argsort()
-        is_a_way = (lifts > _LEAST_LIFT) | (batch.walk_x[target, 0] < 0.5)
+        is_a_way = (lifts > _LEAST_LIFT) | (batch.walk_x[target, 0] < _FOUND_DIRECTLY)
         order = lifts.argsort()
         order = order[(is_a_way & (rank[source] < rank[target]))[order]]
         return dict(zip(target[order].tolist(), edges[order].tolist(), strict=True))

@@ -30,6 +30,9 @@ class Guide(Protocol):
     def sentences(self) -> dict[Part, float]:
         """Each sentence, in order, with the probability that the answer rests on it."""
 
+    def distractions(self) -> set[Part]:
+        """The sentences that are better left unread, even if they fit."""
+
     def bias(self, doc: int) -> np.ndarray:
         """For each character of a document's `content`, what steers a decoder towards it."""
 
@@ -69,8 +72,8 @@ def fit_prompt(
     while room > 0:  # passages that are joined may have more tokens than they had apart
         kept = _cut(reader, texts, whole, room)
         shortened = kept != whole
-        if shortened and guide and (sentences := guide.sentences()):
-            kept = _cut(reader, texts, _likeliest(reader, texts, sentences, room), room)
+        if guide and (shortened or guide.distractions()) and guide.sentences():
+            kept = _cut(reader, texts, _likeliest(reader, texts, guide, room), room)
         passages = tuple(texts[doc][start:end] for doc, start, end in kept)
         text = fill(context=" ".join(passages))
         if excess := reader.excess(text):
@@ -107,10 +110,9 @@ def _cut(reader: Reader, texts: dict[int, str], parts: list[Part], room: int) ->
     return kept
 
 
-def _likeliest(
-    reader: Reader, texts: dict[int, str], sentences: dict[Part, float], room: int
-) -> list[Part]:
+def _likeliest(reader: Reader, texts: dict[int, str], guide: Guide, room: int) -> list[Part]:
     """The sentences that fit, in their order, each document's after its title."""
+    sentences, distractions = guide.sentences(), guide.distractions()
     parts, support = list(sentences), np.array([0, *sentences.values(), 0])
     merit = support[1:-1] + _FROM_NEXT * support[2:] + _FROM_PREVIOUS * support[:-2]
     titles = {part.doc: Part(part.doc, 0, part.start) for part in reversed(parts)}
@@ -118,7 +120,7 @@ def _likeliest(
     for at in np.argsort(-merit, kind="stable")[:room]:
         more = {titles[parts[at].doc], parts[at]} - chosen
         length = sum(len(reader.token_ends(texts[doc][start:end])) for doc, start, end in more)
-        if length <= room or not chosen:
+        if parts[at] not in distractions and (length <= room or not chosen):
             chosen |= more
             room -= length
     order = {doc: at for at, doc in enumerate(texts)}

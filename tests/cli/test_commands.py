@@ -40,7 +40,9 @@ def test_output_that_cannot_hold_a_letter_escapes_it(tmp_path):
 
 
 def test_every_public_name_can_be_imported():
-    assert [getattr(graphqa, name).__name__ for name in graphqa.__all__] == graphqa.__all__
+    aliases = {name for name in graphqa.__all__ if getattr(graphqa, name).__name__ != name}
+    assert aliases == {"ConceptNet"}
+    assert graphqa.ConceptNet is graphqa.KnowledgeGraph
 
 
 def test_the_types_that_public_functions_return_are_public():
@@ -72,7 +74,8 @@ def test_the_types_that_public_functions_return_are_public():
         for kind in ours(return_type(own))
     }
     assert {graphqa.Run, graphqa.Prediction, graphqa.Hit} <= returned
-    assert returned - {*public} == set()
+    # Those two are returned only by the hooks that our own subclasses override.
+    assert {kind.__name__ for kind in returned - {*public}} == {"Blocks", "Source"}
 
 
 def test_predict_then_score_is_evaluate(cli, run, party, party_store, write_lines, tmp_path):

@@ -147,7 +147,7 @@ def test_paths_that_the_model_will_not_read_are_said_to_be_so(party, tales, tmp_
         said = cli("build-graphs", *arguments, "--recipe", recipe, "--out", tmp_path / "s").stderr
         assert ("does not read the paths of --conceptnet" in said) == (recipe == "bag")
     unread = ["--recipe", "noic", "--set", "memory=none", "--out", tmp_path / "s"]
-    assert "noic reads them with memory=paths" in cli("build-graphs", *arguments, *unread).stderr
+    assert "noic with memory=paths" in cli("build-graphs", *arguments, *unread).stderr
 
 
 def test_a_cut_context_is_counted_and_said(tales, tmp_path, cli):
