@@ -42,7 +42,7 @@ _SURE = 0.7  # below this probability of its first passage, the reranker's best 
 _NEARLY_AS_RELEVANT, _MOST_ADDED = 1.5, 3
 _LONGEST_QUESTION = 256  # tokens, or half of the reader's prompt if that is more
 _SHORT_WORDS = 40
-_UNLIKELY = 0.15
+_UNLIKELY, _UNREACHED = 0.15, 0.02
 
 
 @dataclass
@@ -228,6 +228,8 @@ class ReadingStage:
             "prior": draft.evidence.probability_of(phrase.text) ** 0.5 * is_span,
             **log_odds(answer_probability=reading.probability),
         }
+        if holding and all(_is_beside_the_point(hit, plan) for hit in sources):
+            phrase.distrust(1, "the best guess comes from a passage that nothing leads to")
         is_of_triples = any(isinstance(hit, TripleHit) for hit in sources)
         if phrase.model == "phrase" and not (plan.question.example.candidates or is_of_triples):
             relevance = self._relevance(plan.wording)
@@ -314,6 +316,12 @@ def with_sentences(outcome: Outcome, example: Example, cites: bool) -> Outcome:
             if start < excerpt.end and excerpt.start < end
         )
     return replace(outcome, prediction=replace(prediction, evidence=read, sentences=sentences))
+
+
+def _is_beside_the_point(hit: Hit, plan: Plan) -> bool:
+    """By both retriever and reranker. With a hop missing, a reader takes any such passage."""
+    is_unreached = hit.probability is not None and hit.probability < _UNREACHED
+    return is_unreached and plan.relevance.get(hit, 0) < 0 and not plan.question.example.candidates
 
 
 def _with_hits(example: Example, hits: Sequence[Hit]) -> Example:

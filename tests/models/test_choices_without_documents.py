@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,7 @@ import graphqa
 from graphqa import Example, GraphDataset, GraphQAError, Run, build_graphs, evaluate, fit
 from graphqa.knowledge import grounding
 from graphqa.knowledge.grounding import RESEMBLES, SAME, Grounder
+from graphqa.training.batches import Loader
 
 SIZES = {"train": 160, "test": 80}
 
@@ -102,7 +104,7 @@ def test_without_the_graph_nothing_of_it_is_read(world, runs, tiny_models, tmp_p
 def test_fine_tuning_trains_every_weight_and_is_kept(world, tmp_path, graph):
     graphs = GraphDataset(world / "train")[:20]
     run = fit(graphs, tmp_path / "run", settings={"fine_tune": True, "graph": graph, "epochs": 1})
-    _, loaded = next(run.batches(graphs))
+    loaded = Loader(graphs, torch.device("cpu")).load(range(len(graphs)))
     run.model.zero_grad()
     run.model(loaded.batch, loaded.examples).sum().backward()
     weights = run.model.trained_parameters()

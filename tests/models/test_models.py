@@ -39,7 +39,7 @@ def everything(tales, write_lines, tiny_models, tmp_path_factory):
     nothing = {"question": "x", "documents": ["None."], "candidates": ["a", "b"], "answers": ["b"]}
     inputs = [write_lines([*party_examples(3, seed=0), nothing]), tales[0]]
     out = tmp_path_factory.mktemp("stores") / "everything"
-    settings = {"encoder": tiny_models / "bert", "chains": True, "names": "capitals"}
+    settings = {"encoder": tiny_models / "bert", "names": "capitals"}
     build_graphs(inputs, out, recipe="noic", conceptnet=tales[1], settings=settings)
     return GraphDataset(out, edges=False)
 

@@ -51,7 +51,8 @@ def test_step_zero_is_the_pretrained_model(party, tales, tiny_models, tmp_path):
     dataset = GraphDataset(tmp_path / "s")[20:]
     untrained = fit(dataset, tmp_path / "run", settings={"epochs": 0, "lora_rank": 2})
     assert untrained.model.enrichment is not None
-    assert untrained.predict(dataset) == Run.load("pretrained", settings).predict(dataset)
+    pretrained = Run.load("pretrained", settings | {"conceptnet": tales[1]})
+    assert untrained.predict(dataset) == pretrained.predict(dataset)
     with pytest.raises(GraphQAError, match="Cannot load the model"):
         Run.load(tmp_path / "run", {"model": tiny_models / "bert"})
 

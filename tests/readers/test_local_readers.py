@@ -11,6 +11,7 @@ import transformers
 from torch.testing import assert_close
 
 from graphqa import Document, Example, GraphQAError, explain_answer
+from graphqa.answering.evidence import EvidenceScorer
 from graphqa.readers.compact import CompactLinear, _has_int8, _int8, make_compact
 from graphqa.readers.prompts import fit_prompt
 from graphqa.readers.reranker import DEFAULT_RERANKER, load_reranker
@@ -45,13 +46,13 @@ def test_each_kind_is_recognised_and_reads_what_is_too_long_for_it(runs, name, w
     _, chosen = run.predict([example(text), example(text, candidates=["Tarn", "Vell"])])
     assert run.model.counts["prompts_cut"] == 2
     assert sum(chosen.scores.values()) == pytest.approx(1)
-    prompt = prompt_of(run.model.lm, text)
+    prompt = fit_prompt(run.model.lm, example(text), [0], EvidenceScorer()(example(text))).prompt
     assert "Tarn" in prompt.text
     assert run.model.lm.count_tokens(prompt.text) <= (512 if name in ("byt5", "llama") else 64)
     [doubt] = run.model.lm.doubt([prompt])
     assert 0 < doubt < 1
     data = write_lines([{"id": "1", "question": "Where was Ada born?", "documents": [text]}])
-    assert 'id="doc0" class="chosen"' in explain_answer(run, data, "1")
+    assert 'id="doc0" class="verbatim chosen"' in explain_answer(run, data, "1")
 
 
 def test_what_no_shortening_can_fit_is_refused(runs):
@@ -255,7 +256,7 @@ def test_reading_in_bf16_leaves_the_model_whole(models, open_reader, write_lines
     before = {name: weight.clone() for name, weight in run.model.state_dict().items()}
     run.predict([example()])
     data = write_lines([{"id": "1", "question": "Who?", "documents": ["Ada"]}])
-    assert 'id="doc0" class="chosen"' in explain_answer(run, data, "1")
+    assert 'id="doc0" class="verbatim chosen"' in explain_answer(run, data, "1")
     assert_close(dict(run.model.state_dict()), before, rtol=0, atol=0)
 
 
