@@ -181,6 +181,10 @@ class EvidenceScorer:
         if embedder != "auto":
             self._places["embedder"] = str(embedder)
 
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        """Copies of a reader share the network, which is frozen and cannot be copied."""
+        return self
+
     @classmethod
     def of_recipe(cls, recipe: Recipe, device: Device, conceptnet: StrPath | None = None) -> Self:
         """The one that a recipe's settings name, or else the one that ships."""
