@@ -32,6 +32,9 @@ class _Chooser:
     def __call__(self, example: Example) -> list[int]:
         return choose_documents(self._retriever, example, self._device)
 
+    def __deepcopy__(self, memo: dict[int, object]) -> "_Chooser":
+        return self  # as `EvidenceScorer` does
+
     @cached_property
     def _retriever(self) -> Retriever:
         with own_randomness():  # or a resumed run would draw other numbers than a whole one
