@@ -42,7 +42,7 @@ _SURE = 0.7  # below this probability of its first passage, the reranker's best 
 _NEARLY_AS_RELEVANT, _MOST_ADDED = 1.5, 3
 _LONGEST_QUESTION = 256  # tokens, or half of the reader's prompt if that is more
 _SHORT_WORDS = 40
-_UNLIKELY, _UNREACHED = 0.15, 0.02
+_UNLIKELY, _UNREACHED, _ASKS_FOR_MORE = 0.15, 0.02, 0.5
 
 
 @dataclass
@@ -99,7 +99,7 @@ class ReadingStage:
         self._reranker = reranker or run.settings.get("reranker", DEFAULT_RERANKER)
 
     def answer(self, questions: Sequence[Question], brief: bool = True) -> list[Outcome]:
-        """If `brief`, as for scores by overlap, an unsure phrase never gives way to a quotation."""
+        """If `brief`, as for scores by overlap, only a question that asks for one is quoted."""
         refusals = [*map(self._refusal, questions)]
         asked = [q for q, refusal in zip(questions, refusals, strict=True) if refusal is None]
         outcomes = (self._outcome(each, self._choose(each, brief)) for each in self.drafts(asked))
@@ -256,6 +256,8 @@ class ReadingStage:
 
     def _choose(self, draft: Draft, brief: bool) -> Candidate:
         """The threshold has no say, so a lower one never changes an answer."""
+        if brief and draft.plan.intent.whole < _ASKS_FOR_MORE:
+            return draft.phrase
         if not draft.wants_quotation and (brief or is_sure(draft.phrase)):
             return draft.phrase
         return better(draft.phrase, self.quotation(draft), draft.wants_quotation)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphqa import Corpus, Run
+from graphqa import Corpus, Document, Example, Run
 
 NOTES = {
     "Bram Oakes.md": "A weaver.\n\nHe studied in [[Dunmere]].\n",
@@ -90,3 +90,11 @@ def test_a_question_past_the_limit_is_refused(corpus):
     found = corpus.ask(" ".join(f"When was Edda Marsh born, {n}?" for n in range(60)))
     assert found.answer is None
     assert "the limit is 256" in found.note
+
+
+def test_a_date_before_a_comma_is_predicted_as_a_phrase():
+    text = "Edda Marsh's father was Colm Varga. Colm Varga, born on 4 May 1880, was a weaver."
+    question = "What is the date of birth of Edda Marsh's father?"
+    example = Example(id="1", question=question, documents=[Document(text=text)])
+    [prediction] = Run.load("pretrained").predict([example])
+    assert prediction.answer == "4 May 1880"
