@@ -59,8 +59,7 @@ class EvidenceScores:
 
     def sentences(self) -> dict[Part, float]:
         """`support`, by where each sentence lies in its document's `content`."""
-        spans = {doc: content_spans(self.example, doc) for doc in self._documents[:-1].tolist()}
-        return {Part(doc, *spans[doc][number]): p for (doc, number), p in self.support.items()}
+        return self._sentences
 
     def distractions(self) -> set[Part]:
         """The unlikely paragraphs of a passage, if a chain clearly ends in another of them.
@@ -140,6 +139,11 @@ class EvidenceScores:
         totals = graph.path_number.flatten().bincount(weights.flatten(), len(graph.paths))
         order = totals.argsort(descending=True, stable=True).tolist()
         return [ConceptPath(*graph.paths[number]) for number in order if totals[number]]
+
+    @cached_property
+    def _sentences(self) -> dict[Part, float]:
+        spans = {doc: content_spans(self.example, doc) for doc in self._documents[:-1].tolist()}
+        return {Part(doc, *spans[doc][number]): p for (doc, number), p in self.support.items()}
 
     @cached_property
     def _bias(self) -> torch.Tensor:
