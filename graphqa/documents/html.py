@@ -22,7 +22,7 @@ from graphqa.documents.outline import (
     numeral,
     one_line,
     raised,
-    struck_loss,
+    unread_text,
 )
 from graphqa.documents.styles import Styles
 
@@ -73,25 +73,31 @@ def read_html(text: str) -> Outline:
         raise Unreadable("a page that graphqa wrote.")
     outline = Outline([], metadata_title=root.xpath("string(//title[not(ancestor::svg)])"))
     outline.fields = [(name, meta[key]) for key, name in _FIELDS.items() if meta.get(key)]
-    outline.losses = struck_loss(_as_shown(root, Styles(sheets)))
+    outline.losses = unread_text(*_as_shown(root, Styles(sheets)))
     outline.blocks = [block for block in _blocks(root, 0) if block.text]
     if not outline.blocks and "<script" in text:
         raise Unreadable("a page whose text only its scripts write. Save it from a browser.")
     return outline
 
 
-def _as_shown(root: HtmlElement, styles: Styles) -> int:
-    """Leaves the tree with the text that a browser shows. Returns how often text was struck."""
+def _as_shown(root: HtmlElement, styles: Styles) -> tuple[int, int]:
+    """Leaves the text that a browser shows. Returns how often text was struck, and hidden."""
     for element in [*root.iter(*_UNSEEN_TAGS)]:
         element.clear(keep_tail=True)
     effects = {element: styles.effect(element) for element in root.iterdescendants()}
-    struck, most = 0, 0.9 * len(one_line(root.text_content()))
+    struck, hidden, most = 0, 0, 0.9 * len(one_line(root.text_content()))
+    gone: set[HtmlElement] = set()
     for element, effect in effects.items():
+        if element in gone:
+            continue
         # A page may hide all of itself until a script runs, and a formula beside a picture of it.
         is_hidden = effect in ("absent", "invisible") and element.find("math") is None
         is_hidden = is_hidden and len(one_line(element.text_content())) < most
         if is_hidden or effect == "struck" or _is_left_out(element):
-            struck += effect == "struck" and bool(element.text_content().strip())
+            if element.text_content().strip():
+                struck += effect == "struck"
+                hidden += effect != "struck" and (is_hidden or "hidden" in element.attrib)
+            gone.update(element.iterdescendants())
             element[:], element.text = [], ""
             # Any other cell or item keeps its place, so that those after it keep theirs.
             if effect == "absent" or "hidden" in element.attrib:
@@ -99,7 +105,7 @@ def _as_shown(root: HtmlElement, styles: Styles) -> int:
     for element in reversed([*root.iterdescendants()]):
         if (words := _shown(element, effects[element])) is not None:
             element[:], element.text = [], words
-    return struck
+    return struck, hidden
 
 
 def _shown(element: HtmlElement, effect: str | None) -> str | None:

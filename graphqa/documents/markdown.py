@@ -20,7 +20,7 @@ from graphqa.documents.outline import (
     lowered,
     one_line,
     raised,
-    struck_loss,
+    unread_text,
 )
 from graphqa.documents.plain import read_header, with_chapters
 
@@ -101,7 +101,7 @@ def _as_shown(text: str, outline: Outline, *, mdx: bool) -> str:
     # MDX has no indented code: what is inside a component is indented.
     kinds = ("fence",) if mdx else ("fence", "code_block")
     code = [token.map for token in _parser(False).parse(text) if token.type in kinds and token.map]
-    pieces, position, struck = [], 0, 0
+    pieces, position, struck, hidden = [], 0, 0, 0
     code.reverse()
     while match := pattern.search(text, position):
         while code and starts[code[-1][1]] <= match.start():
@@ -115,10 +115,11 @@ def _as_shown(text: str, outline: Outline, *, mdx: bool) -> str:
                 not words and text[match.start() - 1 : match.start()] == text[end : end + 1] == " "
             )
             struck += bool(match["tildes"]) or match["tag"] in ("del", "s", "strike")
+            hidden += bool(match["hider"])
             lines = "\n" * (match[0].count("\n") - words.count("\n"))
             pieces += [text[position : match.start()], words, lines]
         position = end
-    outline.losses += struck_loss(struck)
+    outline.losses += unread_text(struck, hidden)
     return "".join(pieces) + text[position:]
 
 

@@ -162,8 +162,9 @@ def numeral(number: int, style: str = "1") -> str:
     return (text.upper() if style.isupper() else text) or str(number)
 
 
-def struck_loss(count: int) -> list[str]:
-    return [f"text that is struck out is not read ({count:,} in all)"] if count else []
+def unread_text(struck: int, hidden: int = 0) -> list[str]:
+    counts = {"struck out": struck, "hidden": hidden}
+    return [f"text that is {how} is not read ({n:,} in all)" for how, n in counts.items() if n]
 
 
 def list_item(marker: str, blocks: list[Block], depth: int) -> list[Block]:

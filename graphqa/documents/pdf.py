@@ -14,7 +14,7 @@ from typing import NamedTuple
 import pypdfium2 as pdfium
 
 from graphqa.documents.grids import grid_blocks
-from graphqa.documents.outline import Block, Outline, Unreadable, one_line, some, struck_loss
+from graphqa.documents.outline import Block, Outline, Unreadable, one_line, some, unread_text
 from graphqa.documents.pdf_tables import UNFINISHED, Table, arranged
 from graphqa.documents.pdf_text import BULLET, Line, page_lines
 
@@ -80,7 +80,7 @@ def read_pdf(path: Path) -> Outline:
     pages = [lines for lines, _ in read]
     if not any(pages):
         raise Unreadable("a scan, or a PDF with no text. Run it through OCR first.")
-    losses = struck_loss(sum(struck for _, struck in read))
+    losses = unread_text(sum(struck for _, struck in read))
     if empty := [number for number, lines in enumerate(pages, 1) if not lines]:
         losses.append(f"there is no text on page {some(empty)} (a scan needs OCR)")
     if unknown := sorted({line.page for line in chain(*pages) if "\ufffd" in line.text}):

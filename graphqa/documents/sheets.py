@@ -60,6 +60,7 @@ def read_sheets(path: Path, stem: str, size: int) -> Reading:
             raise Unreadable("in Strict Open XML. Save it as an Excel workbook.")
         parts = {s.get("name"): s.get(f"{RELATION}id") for s in workbook.iter("{*}sheet")}
         book = load_workbook(file, read_only=True, data_only=True, keep_links=False, rich_text=True)
+        left_out["charts"] += len(book.chartsheets)
         for sheet in book.worksheets:
             if sheet.sheet_state != "visible":
                 left_out["hidden sheets"] += 1
@@ -68,9 +69,9 @@ def read_sheets(path: Path, stem: str, size: int) -> Reading:
             left_out["comments"] += len(
                 archive.xml(archive.related(part, "comments")).findall("*/{*}comment")
             )
-            left_out["text boxes"] += len(
-                archive.xml(archive.related(part, "drawing")).findall(".//{*}txBody")
-            )
+            drawing = archive.xml(archive.related(part, "drawing"))
+            left_out["text boxes"] += len(drawing.findall(".//{*}txBody"))
+            left_out["charts"] += len(drawing.findall(".//{*}chart"))
             name = () if _DEFAULT_NAME.fullmatch(sheet.title) else (composed(sheet.title),)
             for table in _tables(_cells(sheet, archive.content(part), left_out)):
                 found, lost = table_passages(table, stem, size)

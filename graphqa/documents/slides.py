@@ -21,7 +21,7 @@ from graphqa.documents.outline import (
     cell_text,
     numeral,
     some,
-    struck_loss,
+    unread_text,
 )
 
 _RUNNING = ("dt", "ftr", "hdr", "sldNum", "sldImg")
@@ -29,7 +29,7 @@ _NUMERALS = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
 
 
 def read_slides(path: Path) -> Outline:
-    outline, struck = Outline([]), 0
+    outline, struck, unseen = Outline([]), 0, 0
     hidden, empty, embedding, commented = [], [], [], []
     with Archive(path) as archive:
         main, presentation = archive.main("presentation")
@@ -62,9 +62,10 @@ def read_slides(path: Path) -> Outline:
             embedding += [page] * (slide.find(".//{*}oleObj") is not None)
             commented += [page] * bool(archive.related(part, "comments"))
             struck += sum(e.get("strike", "noStrike") != "noStrike" for e in slide.iter("{*}rPr"))
+            unseen += sum(map(_is_hidden, outermost(slide, "sp", "graphicFrame")))
     if empty and not outline.blocks:
         raise Unreadable("a scan, or pictures with no text. Run it through OCR first.")
-    outline.losses = struck_loss(struck) + [
+    outline.losses = unread_text(struck, unseen) + [
         loss.format(some(pages))
         for loss, pages in {
             "slide {} is hidden, and left out": hidden,
@@ -81,8 +82,12 @@ def _shapes(slide: Element) -> list[Element]:
     return [
         shape
         for shape in outermost(slide, "sp", "graphicFrame")
-        if _role(shape) not in _RUNNING and shape.find("*/{*}cNvPr[@hidden='1']") is None
+        if _role(shape) not in _RUNNING and not _is_hidden(shape)
     ]
+
+
+def _is_hidden(shape: Element) -> bool:
+    return any(own.get("hidden") in ("1", "true") for own in shape.iterfind("*/{*}cNvPr"))
 
 
 def _role(shape: Element) -> str:

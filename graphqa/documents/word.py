@@ -32,7 +32,7 @@ from graphqa.documents.outline import (
     fenced,
     numeral,
     one_line,
-    struck_loss,
+    unread_text,
 )
 from graphqa.documents.typography import Run, from_runs, in_font
 
@@ -52,7 +52,7 @@ def read_word(path: Path) -> Outline:
         blocks, title = document.read(), document.title
         if not blocks and not title and archive.related(document.part, "image"):
             raise Unreadable("a scan, or pictures with no text. Run it through OCR first.")
-        losses = struck_loss(document.left_out.pop("struck", 0))
+        losses = unread_text(document.left_out.pop("struck", 0))
         losses += [f"{what} are left out ({count:,})" for what, count in document.left_out.items()]
         return Outline(blocks or [Block("prose", title)], title, archive.title(), losses=losses)
 

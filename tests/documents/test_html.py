@@ -79,6 +79,14 @@ def test_struck_text_is_counted(read):
     assert losses[0].endswith("text that is struck out is not read (2 in all).")
 
 
+@pytest.mark.parametrize("name", ["p1.html", "p1.md"])
+def test_hidden_text_is_counted(read, name):
+    losses, page = [], "<p>It costs 80.</p>\n\n<p hidden>95</p>\n\n"
+    read(name, page + "<div style='display:none'><b hidden>90</b></div>", warn=losses.append)
+    [loss] = losses
+    assert loss.endswith("text that is hidden is not read (2 in all).")
+
+
 @pytest.mark.parametrize(
     "page",
     [

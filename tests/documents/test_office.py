@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
+from openpyxl.chart import BarChart
 
 from graphqa.errors import GraphQAError
 
@@ -103,10 +104,13 @@ def test_what_a_workbook_hides_is_counted(read_book):
     sheet.column_dimensions["B"].hidden = sheet.row_dimensions[3].hidden = True
     sheet.row_dimensions.group(4, hidden=True)
     book.create_sheet("Draft").sheet_state = "hidden"
+    sheet.add_chart(BarChart())
+    book.create_chartsheet().add_chart(BarChart())
     passages = read_book(book, warn=losses.append)
     assert [p.text for p in passages] == ["Boat: Gull", "Boat: Lark; Fare: 5"]
     for cause in ("no saved value are left out (1)", "cells are left out (6)", "hidden sheets"):
         assert cause in " ".join(losses)
+    assert "charts are left out (2)" in " ".join(losses)
 
 
 def test_a_stray_cell_cannot_make_a_sheet_endless(read_book, monkeypatch):
@@ -151,6 +155,7 @@ def test_slides(read):
     table = f"<graphicFrame><tbl>{row('Boat', 'Fare')}{row('Gull', 4)}</tbl></graphicFrame>"
     series = '<tx><v>Sold</v></tx><cat><pt idx="0"><v>May</v></pt></cat><val><formatCode>0%'
     series += '</formatCode><pt idx="0"><v>0.4</v></pt></val>'
+    steps += shape("body", "Draft").replace("<sp>", '<sp><nvSpPr><cNvPr hidden="true"/></nvSpPr>')
     files = {
         "_rels/.rels": links(officeDocument="p.xml"),
         "p.xml": f"<presentation {space}><sldIdLst>{order}</sldIdLst></presentation>",
@@ -172,7 +177,7 @@ def test_slides(read):
         ("Wren lamp", ("Use",), 2, "1. Fill\n2. 10^6\n\nNotes: It is hot."),
         ("Wren lamp", ("Slide 4",), 4, tables),
     ]
-    assert "slide 3 is hidden" in losses[0]
+    assert "hidden is not read (1 in all)" in losses[0] and "slide 3 is hidden" in losses[1]
 
 
 def message(subject, text, **options):
