@@ -119,9 +119,14 @@ class Example(BaseModel):
         given = self.documents[: len(self.documents) - self.gold_only]
         return self.model_copy(update=_NO_GOLD | {"documents": given})
 
-    def with_documents(self, documents: Iterable[Document]) -> Self:
-        """A copy that has these documents, and nothing that points into the old ones."""
-        fields = {"documents": tuple(documents), "sentence_starts": (), "document_numbers": ()}
+    def with_documents(self, documents: Iterable[Document], positions: Iterable[int] = ()) -> Self:
+        """A copy that has these documents, and nothing that points into the old ones.
+
+        Args:
+            positions: Where they stood, if they are its own. They then keep their sentences.
+        """
+        starts = tuple(self.sentence_starts[doc] for doc in positions if self.sentence_starts)
+        fields = {"documents": tuple(documents), "sentence_starts": starts, "document_numbers": ()}
         return self.model_copy(update=_NO_SUPPORT | fields)
 
     @model_validator(mode="after")

@@ -211,8 +211,6 @@ class EvidenceScorer:
     def __call__(self, example: Example, documents: Sequence[int] | None = None) -> EvidenceScores:
         """`documents` are the positions of those to read, in the order of their chain; else all."""
         chosen = range(len(example.documents)) if documents is None else documents
-        starts = tuple(example.sentence_starts[doc] for doc in chosen if example.sentence_starts)
-        chain = tuple(example.documents[doc] for doc in chosen)
-        update = {"documents": chain, "sentence_starts": starts}
-        graph = self.run.builder.graph(example.without_gold().model_copy(update=update))
+        chain = example.with_documents([example.documents[doc] for doc in chosen], chosen)
+        graph = self.run.builder.graph(chain.without_gold())
         return EvidenceScores(self.run.model, graph, example, chosen)  # type: ignore[arg-type]

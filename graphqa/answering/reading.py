@@ -327,10 +327,7 @@ def _is_beside_the_point(hit: Hit, plan: Plan) -> bool:
 
 
 def _with_hits(example: Example, hits: Sequence[Hit]) -> Example:
-    """The example with these for its documents. A data set's own sentences stay as they are."""
-    starts = tuple(example.sentence_starts[hit.number] for hit in hits if example.sentence_starts)
-    chain = example.with_documents([hit.document for hit in hits])
-    return chain.model_copy(update={"sentence_starts": starts})
+    return example.with_documents([hit.document for hit in hits], [hit.number for hit in hits])
 
 
 def _in_texts(
