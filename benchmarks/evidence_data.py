@@ -7,10 +7,11 @@ retriever does on new ones.
 
 import random
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 
@@ -29,7 +30,7 @@ MULTI_HOP = {
 }
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
 _MEASURES = ("cost", "length", "weight", "size", "score", "votes", "budget", "age", "port", "rank")
-_NOUNS = ("place", "one", "country", "person", "city", "group", "organization", "region")
+_DESCRIBING = {"Who": "the one who", "Where": "the place where", "What": "the", "Which": "the"}
 
 
 @cache
@@ -79,13 +80,15 @@ def questions() -> tuple[dict[str, list[Example]], dict[str, list[Example]]]:
     held, draw, own = {}, random.Random(0), {}
     for name, (path, count) in MULTI_HOP.items():
         pool, own[name] = Pool(shuffled(path)), shuffled(path)[count:]
-        held[name] = [pool.chain(example) for example in shuffled(path)[:count][:150]]
+        held[name] = [pool.chain(example) for example in shuffled(path)[:count]]
         # 2Wiki's many questions are much alike, and the others' few are varied.
-        some = own[name][:200] if name == "2wiki" else own[name]
-        train[name] = [pool.chain(example) for example in own[name][:600]]
-        train[name] += [pool.chain(example, draw.randint(3, 5)) for example in some]
-        untitled = Pool(some, titles=False)
-        train[name] += [untitled.chain(example) for example in some[:150]]
+        first, again = own[name], own[name]
+        if name == "2wiki":
+            first, again = _by_relations(own[name], 100), _by_relations(own[name], 25)
+        train[name] = [pool.chain(example) for example in first]
+        train[name] += [pool.chain(example, draw.randint(3, 5)) for example in again]
+        untitled = Pool(again, titles=False)
+        train[name] += [untitled.chain(example) for example in again[:150]]
 
     squad = [e for e in shuffled("squad/half-of-dev-v2.json.gz") if any(e.answers)]
     squad = [example.model_copy(update={"supporting": (0,)}) for example in squad]
@@ -93,8 +96,7 @@ def questions() -> tuple[dict[str, list[Example]], dict[str, list[Example]]]:
     held["squad"] = [pool.chain(example) for example in others[:60]]
     train["squad"] = [pool.chain(example) for example in kept[:800]]
     train["squad"] += [reading(e, e.documents, at % 2 == 0) for at, e in enumerate(kept[1300:2000])]
-    wikipedia = [d for e in own["hotpotqa"] + own["2wiki"] for d in e.documents]
-    train["composed"] = [*composed(kept, list(dict.fromkeys(wikipedia)), draw)][:500]
+    train["composed"] = [*composed(kept[::-1], own["2wiki"], draw, 1300)]
     train["tables"] = [*tabulated(own["2wiki"], draw, 300)]
 
     kept, others = _apart(shuffled("narrativeqa", "train"), lambda e: e.documents[0].text, 30)
@@ -158,34 +160,72 @@ def _abridged(example: Example) -> list[tuple[str, list[str], list[int]]]:
     return hops
 
 
+class _Hop(NamedTuple):
+    """`phrase` describes the name `answer`, which the passage gives."""
+
+    phrase: str
+    answer: str
+    passage: Document
+
+
 def composed(
-    examples: Sequence[Example], documents: Sequence[Document], draw: random.Random
+    singles: Sequence[Example], chains: Sequence[Example], draw: random.Random, count: int
 ) -> Iterator[Example]:
-    """Questions of two hops: a name gives way to the words before it in some other passage."""
-    naming = defaultdict(list)
-    for document in documents:
-        for name in _NAME.finditer(document.text[:400]):
-            naming[name[0]].append((document, document.text[: name.start()].split()[-3:]))
-    for example in examples:
-        [passage] = example.documents
-        names = [n for n in _NAME.findall(example.question) if n in passage.text and naming[n]]
-        if not names:
-            continue
-        name = max(names, key=len)
-        (first, words), (other, _) = draw.choices(naming[name], k=2)
-        told = f"the {draw.choice(_NOUNS)} {title_name(first.title)} {' '.join(words)}"
-        chain = [first, passage]
-        if other != first and draw.random() < 0.5:
-            chain.insert(draw.randrange(1, 3), other)
-        if draw.random() < 0.2:
-            draw.shuffle(chain)
-        yield Example(
+    """Questions of two and three hops, among passages that resemble their last.
+
+    A name in a question gives way to the description of another question's answer, and that
+    answer becomes the name in the other's passage.
+    """
+    pool, hops = Pool(singles), [[*_asked_hops(singles)], [*_stated_hops(chains)]]
+    for example in [e for e in singles if _names(e.question, e.documents[0])][:count]:
+        question, chain, part = example.question, [*example.documents], example.question
+        for _ in range(draw.choice([1, 1, 2])):
+            hop = draw.choice(draw.choice(hops))
+            names = _names(part, chain[0])
+            if names and hop.passage.title not in [document.title for document in chain]:
+                name, part = max(names, key=len), hop.phrase
+                question = question.replace(f"the {name}", name).replace(name, part, 1)
+                text = hop.passage.text.replace(hop.answer, name)
+                chain.insert(0, Document(title=hop.passage.title, text=text))
+        others = [d for d in pool.chain(example, 4).documents if d not in chain][:2]
+        others += [draw.choice(hops[1]).passage]
+        documents = draw.sample(chain + others, len(chain + others))
+        whole = Example(
             id=f"{example.id} composed",
-            question=example.question.replace(name, told).replace("the the ", "the "),
-            documents=tuple(chain),
+            question=question,
+            documents=documents,
             answers=example.answers,
-            supporting=(chain.index(first), chain.index(passage)),
+            supporting=[*map(documents.index, chain)],
         )
+        yield Pool([whole]).chain(whole, draw.choice([0, 3, 4]))
+
+
+def _names(text: str, passage: Document) -> list[str]:
+    return [name for name in _NAME.findall(text) if name in passage.content]
+
+
+def _asked_hops(examples: Iterable[Example]) -> Iterator[_Hop]:
+    """`Who built it?` describes `the one who built it`."""
+    for example in examples:
+        first, _, rest = example.question.rstrip("? ").partition(" ")
+        answer = example.answers[0].removeprefix("the ")
+        if first in _DESCRIBING and answer.istitle() and len(rest.split()) < 12:
+            rest = re.sub(r"^(is|was) the name (?:of|for) the ", r"\1 the ", rest)
+            phrase = re.sub(r"^.{,16}\b(?:is|was) the ", "the ", f"{_DESCRIBING[first]} {rest}")
+            yield _Hop(re.sub(r"\b(?:did|does) ", "", phrase), answer, example.documents[0])
+
+
+def _stated_hops(examples: Iterable[Example]) -> Iterator[_Hop]:
+    """As many of each relation, if there are so many."""
+    by_relation = defaultdict(list)
+    for example in examples:
+        for (head, *_), relation, (tail, *_) in example.supporting_triples:
+            for passage in (example.documents[doc] for doc in example.supporting):
+                is_name = tail.istitle() and not re.search(r"\d", tail)
+                if is_name and title_name(passage.title) == head and tail in passage.text:
+                    phrases = f"the {relation} of {head}", f"{head}'s {relation}"
+                    by_relation[relation] += [_Hop(phrase, tail, passage) for phrase in phrases]
+    return (hop for hops in by_relation.values() for hop in hops[:120])
 
 
 def tabulated(
@@ -230,6 +270,17 @@ def tabulated(
             answers=(answer,),
             supporting=(0,),
         )
+
+
+def _by_relations(examples: Iterable[Example], most: int) -> list[Example]:
+    """At most so many that begin and end with the same relations. Comparisons count as one."""
+    counts, kept = Counter(), []
+    for example in examples:
+        (_, first, _), *_, (_, last, _) = example.supporting_triples
+        kind = example.question_type if "comparison" in example.question_type else (first, last)
+        counts[kind] += 1
+        kept += [example] * (counts[kind] <= most)
+    return kept
 
 
 def _apart(examples: Sequence[Example], key, count: int) -> tuple[list[Example], list[Example]]:

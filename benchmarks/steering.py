@@ -18,7 +18,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from benchmarks.answers import POOLED, corpus
 from benchmarks.common import WORK, conceptnet_index, kept, paired_interval, print_table
 from benchmarks.evidence_data import shuffled
-from benchmarks.train_evidence import ablated, question_file
+from benchmarks.train_evidence import question_file, trained
 from graphqa import Corpus, Example, Reading, Run, read_examples
 from graphqa.answering.evidence import EvidenceScorer, EvidenceScores
 from graphqa.answering.retrievers import chain_to_read
@@ -120,11 +120,11 @@ def strength_rows(count: int):
 
 @cache
 def variants() -> dict[str, list[EvidenceScorer]]:
-    runs = [*map(ablated, SEEDS)]
+    runs = [*map(trained, SEEDS)]
     return {
         "shipped": [EvidenceScorer()],
         "with edges": [EvidenceScorer(run) for run in runs],
-        "no edges": [EvidenceScorer(ablated(seed, edges=False)) for seed in SEEDS],
+        "no edges": [EvidenceScorer(trained(seed, edges=False)) for seed in SEEDS],
         "with ConceptNet": [EvidenceScorer(run, conceptnet_index()) for run in runs],
     }
 

@@ -8,13 +8,11 @@ from pathlib import Path
 import graphqa
 from benchmarks.common import WORK, built, conceptnet_index, fitted
 from benchmarks.evidence_data import questions
-from graphqa import Example, GraphDataset
+from graphqa import Example
 from graphqa.storage.formats import WEIGHTS
 from graphqa.training.trained import SHIPPED
 
 FOLDER = WORK / "evidence"
-DRILLS = ("decoyed", "priced")
-SECOND_STAGE = {"epochs": 2, "halve_every": 1, "holdout": 0, "learning_rate": 3e-3}
 
 
 @graphqa.register_format("chains")
@@ -43,33 +41,14 @@ def question_file(part: str) -> Path:
 
 
 @cache
-def store(part: str) -> Path:
+def store() -> Path:
     options = {"recipe": "evidence", "format": "chains", "conceptnet": conceptnet_index()}
-    return built(f"evidence-{part}", question_file(part), **options)
+    return built("evidence-train", question_file("train"), **options)
 
 
-@cache
-def graphs(drills: bool, every: int) -> GraphDataset:
-    """With or without the drills, and one in so many of the other training questions."""
-    whole = GraphDataset(store("train"), edges=False)
-    is_drill = [whole.example(at).id.startswith(DRILLS) for at in range(len(whole))]
-    return whole[[at for at, yes in enumerate(is_drill) if (drills if yes else at % every == 0)]]
-
-
-@cache
-def first_stage() -> Path:
-    return fitted("evidence", graphs(False, 1), valid=store("held"), seed=0)
-
-
-def trained() -> Path:
-    """First without the drills, and then on those among a third of the other questions."""
-    return fitted("evidence", graphs(True, 3), init=first_stage(), settings=SECOND_STAGE)
-
-
-def ablated(seed: int, edges: bool = True) -> Path:
-    """A second stage that is short enough to be run many times."""
-    settings = SECOND_STAGE | {"epochs": 1, "edges": edges}
-    return fitted("evidence", graphs(True, 8), init=first_stage(), seed=seed, settings=settings)
+def trained(seed: int = 0, edges: bool = True) -> Path:
+    """Its last epoch is kept. By then the held-out loss is flat, and the prior still improves."""
+    return fitted("evidence", store(), seed=seed, settings={"edges": edges, "holdout": 0})
 
 
 def ship(run: Path) -> None:

@@ -31,7 +31,9 @@ class EvidenceSettings(Settings):
     """false passes no messages, and hides the features that follow from the edges."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """Of the nodes' and words' states."""
-    vector_dropout: float = Field(default=0.2, ge=0, lt=1)
+    input_dropout: float = Field(default=0.3, ge=0, lt=1)
+    """Of the channels of the words' vectors, by which questions are soon memorised."""
+    vector_dropout: float = Field(default=0.4, ge=0, lt=1)
     """The share of the passages' words that are known by their features alone in training."""
     path_dropout: float = Field(default=0.5, ge=0, lt=1)
     """The share of questions that lose their paths in training, so that no index is needed."""
@@ -70,6 +72,7 @@ class EvidenceNetwork(Model):
         require("link_x" in sizes, "evidence graphs", "--recipe evidence")
         features = sizes["x"] + sizes["link_x"]
         self.dropout = nn.Dropout(settings.dropout)
+        self.input_dropout = nn.Dropout(settings.input_dropout)
         self.from_vector = nn.Linear(sizes["word_vector"], width, bias=False)
         self.from_features = nn.Linear(sizes["word_x"], width)
         self.question = BiLSTM(width, width // 2)
@@ -182,7 +185,7 @@ class EvidenceNetwork(Model):
     def _read(self, batch: Batch, graph: Tensor, sentence: Tensor) -> tuple[Any, ...]:
         """The states of all words, the question's as a padded batch, its mask, and NOIC's input."""
         asking, first = batch.word_doc < 0, cumsum(batch.num_words)
-        vectors = self.from_vector(batch.word_vector)
+        vectors = self.from_vector(self.input_dropout(batch.word_vector))
         if self.training:
             kept = asking | (torch.rand_like(vectors[:, 0]) >= self.settings.vector_dropout)
             vectors = vectors * kept[:, None]
