@@ -39,7 +39,7 @@ from graphqa.training.trained import TrainedModel
 
 _RERANKED = 8
 _SURE = 0.7  # below this probability of its first passage, the reranker's best is read first
-_NEARLY_AS_RELEVANT, _MOST_ADDED = 1.5, 3
+_LIKELY_HOP, _NEARLY_AS_RELEVANT, _MOST_ADDED = 0.3, 1.5, 3
 _LONGEST_QUESTION = 256  # tokens, or half of the reader's prompt if that is more
 _SHORT_WORDS = 40
 _UNLIKELY, _UNREACHED, _ASKS_FOR_MORE = 0.15, 0.02, 0.5
@@ -165,7 +165,10 @@ class ReadingStage:
         return Outcome(prediction, question.hits)
 
     def _plan(self, question: Question) -> Plan:
-        """The chain is read, and so is any passage that the reranker finds as relevant."""
+        """The chain is read, and so is any passage that the reranker finds as relevant.
+
+        The reranker knows of no hops, so it adds nothing to a chain that has a likely one.
+        """
         hits, chain = question.hits[:_RERANKED], chain_to_read(question.hits)
         texts = [plain(hit.document.content) for hit in hits]
         wording = respelled(said_once(question.text), texts)
@@ -174,6 +177,8 @@ class ReadingStage:
         close = [hit for hit in ranked if odds[hit] > odds[ranked[0]] - _NEARLY_AS_RELEVANT]
         if question.example.candidates:
             wording, read = question.text, [*chain, *question.hits]
+        elif any(hit.via and (hit.probability or 0) >= _LIKELY_HOP for hit in chain):
+            read = chain
         elif hits and (hits[0].probability or 0) < _SURE:
             read = [*(hit for hit in ranked[:1] if hit not in chain), *chain, *close]
         else:
