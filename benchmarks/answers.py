@@ -21,6 +21,7 @@ from graphqa.cli.allocator import keep_freed_memory
 
 POOLED = {"musique": "musique", "2wiki": "2wikimultihopqa", "hotpotqa": "hotpotqa"}
 HEADER = ["set", "questions", "steering=0", "steered", "gain"]
+CHOSEN = ["set", "questions", "graph=none", "the retriever", "gain"]
 COMPARED = ["set", "questions", "read at once", "read apart", "gain", "gain over all questions"]
 
 
@@ -36,10 +37,9 @@ def corpus(name: str) -> Path:
     return indexed(f"pooled-{name}", DATA / f"pooled/{POOLED[name]}_corpus.json.gz")
 
 
-def runs(options) -> list[graphqa.Run]:
-    """The reader without the prior, and with it."""
-    changes = ({"steering": 0}, {})
-    return [graphqa.Run.load("pretrained", dict(options.set) | change) for change in changes]
+def runs(options, **without) -> list[graphqa.Run]:
+    """The reader with those settings, and with its own."""
+    return [graphqa.Run.load("pretrained", dict(options.set) | own) for own in (without, {})]
 
 
 def row(name: str, scores: np.ndarray) -> tuple:
@@ -49,7 +49,7 @@ def row(name: str, scores: np.ndarray) -> tuple:
 
 
 def pooled_rows(options):
-    both, by_set, comparing = runs(options), [], []
+    both, by_set, comparing = runs(options, steering=0), [], []
     for name in POOLED:
         file = sample(name, options.questions)
         examples = list(graphqa.read_examples(file))
@@ -67,18 +67,16 @@ def comparison_rows(options):
     every = shuffled(f"pooled/{POOLED['2wiki']}.json.gz")
     share = np.mean(["comparison" in example.question_type for example in every])
     file, scores = sample("2wiki", options.questions, "comparison"), []
-    for apart in (False, True):
-        run = graphqa.Run.load("pretrained", dict(options.set) | {"compare_apart": apart})
+    for run in runs(options, compare_apart=False):
         found = graphqa.predict(run, file, corpus=corpus("2wiki"))
         scores.append(scores_of(found, list(graphqa.read_examples(file))))
     yield *row("2wiki", np.stack(scores)), paired_interval(share * scores[1], share * scores[0])
 
 
 def choice_rows(options):
-    examples = shuffled("wikihop/dev.json")[: options.questions]
-    yield row(
-        "wikihop", np.stack([scores_of(run.predict(examples), examples) for run in runs(options)])
-    )
+    """Choices are never steered, so the graph only selects their passages."""
+    examples, both = shuffled("wikihop/dev.json")[: options.questions], runs(options, graph="none")
+    yield row("wikihop", np.stack([scores_of(run.predict(examples), examples) for run in both]))
 
 
 def fact_rows(options):
@@ -101,7 +99,7 @@ def fact_rows(options):
 TABLES = {
     "pooled": ("Answer F1 over the pooled corpora", HEADER, pooled_rows),
     "comparisons": ("F1 on comparisons", COMPARED, comparison_rows),
-    "choices": ("Accuracy on WikiHop's dev", HEADER, choice_rows),
+    "choices": ("Accuracy on WikiHop's dev", CHOSEN, choice_rows),
     "facts": ("HotpotQA's supporting facts", ["sentences", "questions", "F1"], fact_rows),
 }
 

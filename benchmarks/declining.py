@@ -42,7 +42,7 @@ from graphqa.corpus.source import Source
 from graphqa.metrics import example_scores
 
 POOLED = {"MuSiQue": "musique", "2Wiki": "2wikimultihopqa", "HotpotQA": "hotpotqa"}
-PER_SET = int(os.environ.get("GRAPHQA_QUESTIONS", "10"))
+PER_SET = int(os.environ.get("GRAPHQA_QUESTIONS", "30"))
 
 # The features of each model, with the only sign that each weight may take.
 _MET = {"stated": 1, "covered": 1, "stranded": -1, "unknown": -1, "other_name": -1}

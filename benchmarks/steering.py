@@ -6,8 +6,8 @@ Comparisons are left out, since they are read apart, by prompts that are not ste
 
 import argparse
 import time
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ from graphqa import Corpus, Example, Reading, Run, read_examples
 from graphqa.answering.evidence import EvidenceScorer, EvidenceScores
 from graphqa.answering.retrievers import chain_to_read
 from graphqa.cli.allocator import keep_freed_memory
-from graphqa.graphs.evidence import answer_marks
 from graphqa.graphs.evidence_words import terms_of
 from graphqa.metrics import example_scores
 from graphqa.nn import steered
@@ -150,14 +149,6 @@ def reader_scores(example: Example) -> list[float]:
     return scores_with(example, prompt, [0 * prompt.bias, *biases])
 
 
-def prior_scores(example: Example) -> list[float]:
-    """The percentage of a uniform prior, and then of each guide's, that lies on the answer."""
-    guides = guides_of(example)
-    graph, answer = guides[0].graph, example.answers[0]
-    uniform = answer_marks(graph, answer)[graph.word_doc >= 0, 0].mean().item()
-    return [100 * share for share in (uniform, *(own.probability_of(answer) for own in guides))]
-
-
 def shared_words(example: Example) -> float:
     """The share of the question's words that its gold passages hold."""
     gold = [example.documents[doc] for doc in example.supporting] or example.documents
@@ -173,10 +164,10 @@ def ablation_row(name: str, scores: np.ndarray) -> tuple:
     return name, len(scores), *means, *(paired_interval(*pair) for pair in pairs)
 
 
-def ablation_rows(sets: dict[str, Sequence[Example]], shared: Sequence[float], score: Callable):
+def ablation_rows(sets: dict[str, Sequence[Example]], shared: Sequence[float]):
     found = []
     for name, examples in sets.items():
-        found.append(np.array([*map(score, examples)]))
+        found.append(np.array([*map(reader_scores, examples)]))
         yield ablation_row(name, found[-1])
     if len(sets) > 1:
         yield ablation_row("all", np.vstack(found))
@@ -188,19 +179,19 @@ def with_chain(example: Example, passages: Corpus) -> Example:
     return example.with_documents([hit.document for hit in hits])
 
 
-def pooled_rows(count: int, score: Callable = reader_scores):
+def pooled_rows(count: int):
     sets, shared = {}, []
     for name, file in POOLED.items():
         examples = without_comparisons(shuffled(f"pooled/{file}.json.gz")[:count])
         passages = Corpus(corpus(name))
         sets[name] = [with_chain(example, passages) for example in examples]
         shared += map(shared_words, examples)
-    return ablation_rows(sets, shared, score)
+    return ablation_rows(sets, shared)
 
 
 def story_rows(count: int):
     examples = shuffled("narrativeqa", "valid")[:count]
-    return ablation_rows({"narrativeqa": examples}, [*map(shared_words, examples)], reader_scores)
+    return ablation_rows({"narrativeqa": examples}, [*map(shared_words, examples)])
 
 
 def time_rows(count: int):
@@ -225,7 +216,6 @@ ABLATIONS += ["gain of shipped", "share of the edges", "gain of ConceptNet"]
 TABLES = {
     "strength": ("Held-out training questions", [*map(str, STRENGTHS)], strength_rows),
     "pooled": ("Answer F1 over the pooled corpora", ABLATIONS, pooled_rows),
-    "prior": ("The prior on the answer", ABLATIONS, partial(pooled_rows, score=prior_scores)),
     "stories": ("ROUGE-L on NarrativeQA's valid", ABLATIONS, story_rows),
     "time": ("Milliseconds", ["plain reader", "graph", "steered reader", "ratio"], time_rows),
 }
