@@ -132,7 +132,7 @@ def test_streaming_an_array_is_loading_it(tmp_path_factory, items, chunk):
         (json.dumps([PLAIN, PLAIN])[:-9], "example 2: the file is cut short"),
         (json.dumps([PLAIN])[:-1], "cut short"),
         (lines([PLAIN, PLAIN])[:-9], "line 2: it is cut short"),
-        (gzip.compress(lines([PLAIN]).encode())[:-9], "gzip file that is cut short"),
+        (gzip.compress(lines([PLAIN]).encode(), mtime=0)[:-9], "gzip file that is cut short"),
         (lines([PLAIN]).encode("latin-1"), "not UTF-8"),
         (lines([{**WIKIHOP, "supports": "text"}]), r"line 1 \(id w\): 'supports' is 'text'"),
         (lines([{**PLAIN, "documents": [7]}]), "'documents.0' is 7"),

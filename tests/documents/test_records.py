@@ -20,7 +20,7 @@ AS_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
         ("a.JSON", json.dumps(RECORDS, indent=2).encode("utf-16")),
         ("a.json", AS_LINES),
         ("a.jsonl", "\ufeff\n" + AS_LINES.replace("\n", "\r\n\r\n").replace('"text"', '"Text"')),
-        ("a.jsonl.gz", gzip.compress(AS_LINES.encode())),
+        ("a.jsonl.gz", gzip.compress(AS_LINES.encode(), mtime=0)),
     ],
     ids=range(5),
 )

@@ -42,7 +42,7 @@ def index_of(tmp_path):
 
 
 SAVED_FORMS = {
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "dump": DUMP,
     "dump with a header": "uri\trelation\tstart\tend\tjson\n" + DUMP,
     "BOM and CRLF": "\ufeff" + (HEADER + CLEAN).replace("\n", "\r\n"),
@@ -102,7 +102,7 @@ BAD_FILES = {
     "line 6: the JSON in column 5 is cut short": DUMP[:-9],
     "line 2: column 5 is not valid JSON": DUMP.replace('"weight"', "weight"),
     "is not UTF-8 text.*--encoding": CLEAN.encode("latin-1"),
-    "is a gzip file that is cut short": gzip.compress(CLEAN.encode() * 9000)[:-20],
+    "is a gzip file that is cut short": gzip.compress(CLEAN.encode() * 9000, mtime=0)[:-20],
     "line 3: the line is over the limit": CLEAN + "a" * 1_000_001,
     "limit of 30,000 relations": HEADER + "".join(f"r{n}\tdog\tpet\n" for n in range(30_001)),
     "no English triple: its rows are 1 not between English": DUMP.splitlines()[0],
