@@ -134,7 +134,9 @@ class ReadingStage:
             answers = [Read(each, None, Reading(each.answer)) for each in predictions]
         else:
             every = [range(len(plan.hits)) for plan in plans]
-            answers = self._model.read(batch, examples, every, self.weigh)
+            # The network learned from chains, and would take a baseline's ranking for one.
+            chained = all(hit.probability is not None for plan in plans for hit in plan.hits)
+            answers = self._model.read(batch, examples, every, self.weigh, steer=chained)
         return [*map(self._draft, plans, examples, answers)]
 
     def quotation(self, draft: Draft) -> Candidate | None:

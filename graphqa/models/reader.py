@@ -180,10 +180,11 @@ class GraphReader(Model):
         examples: Sequence[Example],
         selected: Sequence[Sequence[int]],
         weigh: Weigher | None = None,
+        steer: bool = True,
     ) -> list[Read]:
         """Answers each example from those of its documents that are selected, in that order."""
         fitted = [self._prompt(*pair, weigh) for pair in zip(examples, selected, strict=True)]
-        prompts = [each.prompt for each, _ in fitted]
+        prompts = [each.prompt if steer else replace(each.prompt, bias=None) for each, _ in fitted]
         readings = self.lm.read(prompts, **self._enriching(batch, examples))
         votes = self._votes(batch, examples)
         for reading in readings:

@@ -115,6 +115,9 @@ def _likeliest(reader: Reader, texts: dict[int, str], guide: Guide, room: int) -
     sentences, distractions = guide.sentences(), guide.distractions()
     parts, support = list(sentences), np.array([0, *sentences.values(), 0])
     merit = support[1:-1] + _FROM_NEXT * support[2:] + _FROM_PREVIOUS * support[:-2]
+    # The first passage ties the others to the question, or holds the answer itself.
+    opening = np.array([part.doc == parts[0].doc for part in parts])
+    merit[np.argmax(merit + opening * merit.max())] += merit.max()
     titles = {part.doc: Part(part.doc, 0, part.start) for part in reversed(parts)}
     chosen: set[Part] = set()
     for at in np.argsort(-merit, kind="stable")[:room]:

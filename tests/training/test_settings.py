@@ -43,6 +43,7 @@ SETUPS = {
 }
 # By role and name, or by recipe too: its other value, and the settings without which it is idle.
 CASES = {
+    "evidence model.path_dropout": (0.99, {}),
     "graphs.encoder": ("{other-bert}", {}),
     "graphs.embedder": ("{other-bert}", {}),
     "graphs.word_vectors": ("{glove}", {}),
